@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.22)
+project(Kiln VERSION 0.1.0 LANGUAGES C)
+
+option(KILN_CUDA "Build the CUDA back end if there is a toolkit" ON)
+option(KILN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KILN_WERROR "Treat warnings as errors" OFF)
+option(KILN_TESTS "Build the tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
+set(c_flags -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers -fno-math-errno)
+if(KILN_WERROR)
+  list(APPEND c_flags -Werror)
+endif()
+if(KILN_SANITIZE)
+  list(APPEND c_flags -fsanitize=address,undefined -fno-sanitize-recover=all
+       -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
+add_compile_definitions(_GNU_SOURCE KILN_VERSION="${PROJECT_VERSION}")
+include_directories(include src)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+# Each folder adds its sources and libraries to this one target.
+add_library(kiln_core STATIC)
+target_link_libraries(kiln_core PUBLIC Threads::Threads m)
+
+function(kiln_add_sources)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  target_sources(kiln_core PRIVATE ${sources})
+endfunction()
+
+kiln_add_sources(src/base/*.c src/graph/*.c src/runtime/*.c src/plan/*.c src/vision/*.c
+                 src/train/*.c)
+add_subdirectory(src/backend)
+add_subdirectory(src/formats)
+add_subdirectory(src/data)
+add_subdirectory(apps/kiln)
+
+if(KILN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

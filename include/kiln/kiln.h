@@ -1,0 +1,13 @@
+/* All of Kiln's public interface. */
+#ifndef KILN_H
+#define KILN_H
+
+#include <kiln/dataset.h>
+#include <kiln/detect.h>
+#include <kiln/device.h>
+#include <kiln/image.h>
+#include <kiln/model.h>
+#include <kiln/network.h>
+#include <kiln/train.h>
+
+#endif

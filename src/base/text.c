@@ -1,0 +1,112 @@
+#include "base/text.h"
+
+#include "base/file.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The C locale is a static object, so this neither allocates nor fails. */
+static locale_t c_locale(void)
+{
+    return newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+int kiln_vformat(char *buffer, size_t size, const char *format, va_list args)
+{
+    const locale_t previous = uselocale(c_locale());
+    const int length = vsnprintf(buffer, size, format, args); // NOLINT(clang-analyzer-valist.*)
+    uselocale(previous);
+    return length;
+}
+
+int kiln_format(char *buffer, size_t size, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const int length = kiln_vformat(buffer, size, format, args);
+    va_end(args);
+    return length;
+}
+
+double kiln_parse_number(const char *text, char **end)
+{
+    return strtod_l(text, end, c_locale());
+}
+
+kiln_status kiln_lines_open(const char *path, kiln_lines *out, kiln_error *err)
+{
+    *out = (kiln_lines){0};
+    char *text;
+    size_t size;
+    KILN_TRY(kiln_file_read(path, &text, &size, err));
+    const bool utf16 = strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0;
+    if (utf16 || memchr(text, 0, size)) {
+        free(text);
+        return kiln_fail(err, KILN_BAD_FILE, "%s:1: this is %s; save it as UTF-8 text", path,
+                         utf16 ? "UTF-16" : "UTF-16 or a binary file");
+    }
+    out->text = text;
+    out->next = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    return KILN_OK;
+}
+
+char *kiln_lines_next(kiln_lines *lines)
+{
+    char *line = lines->next;
+    if (!line || !*line) return NULL;
+    char *end = line + strcspn(line, "\r\n");
+    lines->next = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
+    *end = 0;
+    lines->number++;
+    return line;
+}
+
+void kiln_lines_close(kiln_lines *lines)
+{
+    free(lines->text);
+    *lines = (kiln_lines){0};
+}
+
+char *kiln_trim(char *text)
+{
+    text += strspn(text, " \t");
+    size_t length = strlen(text);
+    while (length && (text[length - 1] == ' ' || text[length - 1] == '\t'))
+        text[--length] = 0;
+    return text;
+}
+
+enum { LONGEST_WORD = 63 };
+
+static int edit_distance(const char *a, const char *b)
+{
+    const int length = (int)strnlen(b, LONGEST_WORD);
+    int row[LONGEST_WORD + 1];
+    for (int j = 0; j <= length; j++)
+        row[j] = j;
+    for (int i = 0; a[i] && i < LONGEST_WORD; i++) {
+        int diagonal = row[0]++;
+        for (int j = 1; j <= length; j++) {
+            const int replaced = diagonal + ((a[i] | 0x20) != (b[j - 1] | 0x20));
+            diagonal = row[j];
+            row[j] = KILN_MIN(replaced, KILN_MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+const char *kiln_nearest_word(const char *typed, const char *const *words, int count)
+{
+    const char *nearest = NULL;
+    int least = 2 + (int)strnlen(typed, LONGEST_WORD) / 4;
+    for (int i = 0; i < count; i++) {
+        const int distance = edit_distance(typed, words[i]);
+        if (distance < least) {
+            least = distance;
+            nearest = words[i];
+        }
+    }
+    return nearest;
+}

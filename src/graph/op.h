@@ -1,0 +1,158 @@
+/* The ops: their operands and attributes. Each is defined in ops/, in the file named here.
+ * Operands in brackets are optional. Maps are NCHW; vectors hold one value a channel. */
+#pragma once
+
+#include "base/view.h"
+#include "math/settings.h"
+
+#define KILN_OPS(X)                                                                                \
+    /* conv.c */                                                                                   \
+    X(CONV, conv) /* x, filters, [bias, scale, residual] -> y, [mean, variance of y] */            \
+    X(CONV_TRANSPOSE, conv_transpose)     /* the same -> y */                                      \
+    X(CONV_FILTER_GRAD, conv_filter_grad) /* x, dy -> dfilters */                                  \
+    /* norm.c */                                                                                   \
+    X(MOMENTS, moments)       /* x -> mean, variance (over N - 1) */                               \
+    X(BATCH_NORM, batch_norm) /* x, gamma, beta, mean, variance, [residual] -> y */                \
+    X(NORM_FOLD, norm_fold)   /* [bias], gamma, beta, mean, variance -> scale, bias */             \
+    X(NORM_SUMS, norm_sums)   /* x, gamma, beta, mean, variance, dy -> dgamma, dbeta */            \
+    X(NORM_GRAD, norm_grad)   /* the same, dgamma, dbeta -> dx */                                  \
+    /* elementwise.c */                                                                            \
+    X(ACTIVATION, activation)           /* x -> y */                                               \
+    X(ACTIVATION_GRAD, activation_grad) /* x, dy -> dx */                                          \
+    X(BINARY, binary)                   /* a, b of one rank, broadcast -> y */                     \
+    X(FILL, fill)                       /* -> y */                                                 \
+    X(DROPOUT, dropout)                 /* x, controls -> y */                                     \
+    /* reduce.c */                                                                                 \
+    X(REDUCE, reduce)   /* x -> y, the reduced axes kept with length 1 */                          \
+    X(SOFTMAX, softmax) /* x -> y */                                                               \
+    /* pool.c */                                                                                   \
+    X(POOL, pool)           /* x -> y, [each maximum's place in its window] */                     \
+    X(POOL_GRAD, pool_grad) /* dy, [places] -> dx */                                               \
+    X(UPSAMPLE, upsample)   /* x -> y, nearest */                                                  \
+    /* movement.c */                                                                               \
+    X(COPY, copy)           /* x -> y, broadcast and converted */                                  \
+    X(RESHAPE, reshape)     /* x -> y */                                                           \
+    X(TRANSPOSE, transpose) /* x -> y */                                                           \
+    X(CONCAT, concat)       /* parts -> y */                                                       \
+    X(SLICE, slice)         /* x -> y */                                                           \
+    X(SPREAD, spread)       /* x -> y: zeros, with x where the slice would take it */              \
+    /* yolo.c */                                                                                   \
+    X(HEAD_OUTPUT, head_output) /* raw -> the map as Darknet shows it */                           \
+    X(HEAD_DECODE, head_decode) /* raw, threshold -> objectness, rows of box and class scores */   \
+    X(YOLO_LOSS, yolo_loss) /* raw, labels, label counts, [class weights] -> draw, loss terms */   \
+    /* image.c */                                                                                  \
+    X(RESAMPLE, resample)           /* frames, their offsets -> x */                               \
+    X(AUGMENT_DRAW, augment_draw)   /* frames, offsets, labels, offsets, picks, controls */        \
+                                    /* -> scenes, labels, label counts */                          \
+    X(AUGMENT_PAINT, augment_paint) /* frames, scenes, labels, label counts, controls -> x */      \
+    /* update.c */                                                                                 \
+    X(UPDATE, update) /* gradients, rules, controls, and in place: parameters, velocity, average   \
+                       */
+
+#define KILN_OP_ID(ID, name) KILN_OP_##ID,
+typedef enum kiln_op_id { KILN_OPS(KILN_OP_ID) KILN_OP_COUNT } kiln_op_id;
+
+enum { KILN_MAX_INPUTS = 8, KILN_MAX_OUTPUTS = 3 };
+
+enum { KILN_CONV_X, KILN_CONV_FILTERS, KILN_CONV_BIAS, KILN_CONV_SCALE, KILN_CONV_RESIDUAL };
+enum {
+    KILN_NORM_X,
+    KILN_NORM_GAMMA,
+    KILN_NORM_BETA,
+    KILN_NORM_MEAN,
+    KILN_NORM_VARIANCE,
+    KILN_NORM_RESIDUAL,
+    KILN_NORM_DY = KILN_NORM_RESIDUAL,
+    KILN_NORM_DGAMMA,
+    KILN_NORM_DBETA,
+};
+
+/* Pairs are (y, x) throughout. */
+typedef struct kiln_window {
+    int size[2], stride[2], dilation[2];
+    int pad_before[2], pad_after[2];
+} kiln_window;
+
+/* y = after(activation(scale * convolution + bias) + residual). The filters are
+ * outputs x inputs/groups x size; a transposed convolution takes those of the one it mirrors. */
+typedef struct kiln_conv_attr {
+    kiln_window window;
+    int groups;
+    kiln_activation activation, after;
+    int output_size[2]; /* only for the transposed convolution */
+} kiln_conv_attr;
+
+/* y = activation(gamma (x - mean) / sqrt(variance + epsilon) + beta) + residual */
+typedef struct kiln_norm_attr {
+    float epsilon;
+    kiln_activation activation;
+    /* The mean and variance are MOMENTS of x itself: the variance is taken over N, and the
+     * gradient goes through both. */
+    bool own_moments;
+} kiln_norm_attr;
+
+typedef enum kiln_binary_kind {
+    KILN_ADD,
+    KILN_SUBTRACT,
+    KILN_MULTIPLY,
+    KILN_DIVIDE_BY,
+    KILN_EQUAL
+} kiln_binary_kind;
+
+/* The mean of a pool is over the cells inside the map. */
+typedef enum kiln_reduction { KILN_MAXIMUM, KILN_SUM, KILN_MEAN } kiln_reduction;
+
+typedef struct kiln_pool_attr {
+    kiln_window window;
+    kiln_reduction kind;
+    int input_size[2]; /* only for the gradient */
+} kiln_pool_attr;
+
+typedef struct kiln_slice_attr {
+    int axis;
+    int64_t start, step;
+    int64_t length; /* of the result along the axis */
+} kiln_slice_attr;
+
+typedef struct kiln_image_attr {
+    int batch, channels, height, width;
+    kiln_fit fit;
+    kiln_augmentation augmentation;
+} kiln_image_attr;
+
+typedef union kiln_attr {
+    kiln_conv_attr conv;
+    kiln_norm_attr norm;
+    kiln_activation activation;
+    kiln_binary_kind binary;
+    struct {
+        kiln_shape shape;
+        kiln_dtype dtype;
+        double value;
+    } result; /* FILL, COPY, RESHAPE */
+    struct {
+        float probability;
+        uint32_t stream; /* tells a network's dropouts apart */
+    } dropout;
+    struct {
+        kiln_reduction kind;
+        unsigned axes; /* a bit each */
+    } reduce;
+    kiln_pool_attr pool;
+    int factor[2];            /* UPSAMPLE */
+    int order[KILN_MAX_RANK]; /* TRANSPOSE: the input axis of each output axis */
+    int axis;                 /* CONCAT, SOFTMAX */
+    kiln_slice_attr slice;
+    struct {
+        kiln_head head;
+        kiln_yolo_loss loss;
+    } yolo;
+    kiln_image_attr image;
+} kiln_attr;
+
+/* One op with the memory that it works on: what references and kernels are given. */
+typedef struct kiln_call {
+    kiln_op_id op;
+    kiln_attr attr;
+    kiln_view in[KILN_MAX_INPUTS], out[KILN_MAX_OUTPUTS];
+} kiln_call;

@@ -1,0 +1,81 @@
+/* The plain data that parameterises the per-element maths. */
+#pragma once
+
+#include "base/common.h"
+
+typedef enum kiln_activation_kind {
+    KILN_LINEAR,
+    KILN_LEAKY,  /* slope alpha below zero; ReLU has alpha = 0 */
+    KILN_AFFINE, /* alpha x + beta */
+    KILN_CLIP,   /* to alpha..beta */
+    KILN_LOGISTIC,
+    KILN_SWISH,
+    KILN_MISH,
+    KILN_HARD_MISH,
+    KILN_TANH,
+    KILN_LOGGY,
+    KILN_RAMP,
+    KILN_ELU, /* beta (x >= 0 ? x : alpha (exp(x) - 1)), which covers SELU */
+    KILN_GELU_TANH,
+    KILN_LHTAN,
+    KILN_PLSE,
+    KILN_STAIR,
+    KILN_EXPONENTIAL,
+    KILN_ACTIVATION_KINDS,
+} kiln_activation_kind;
+
+typedef struct kiln_activation {
+    kiln_activation_kind kind;
+    float alpha, beta;
+} kiln_activation;
+
+typedef enum kiln_overlap_kind {
+    KILN_IOU,
+    KILN_GIOU,
+    KILN_DIOU,
+    KILN_CIOU,
+    KILN_SQUARED_ERROR, /* only as a box loss */
+} kiln_overlap_kind;
+
+typedef enum kiln_head_kind { KILN_HEAD_YOLO, KILN_HEAD_REGION } kiln_head_kind;
+
+enum { KILN_MAX_ANCHORS = 32 };
+
+/* How a feature map of slots x (5 + classes) channels holds boxes. */
+typedef struct kiln_head {
+    kiln_head_kind kind;
+    int classes;
+    int anchor_count, slots;
+    float anchors[KILN_MAX_ANCHORS][2]; /* YOLO: in input pixels; region: in cells */
+    uint8_t mask[KILN_MAX_ANCHORS];     /* the anchor of each slot */
+    float scale_xy;                     /* 1 for a region head */
+    bool new_coords;                    /* the map is already activated */
+    bool softmax;                       /* over a region head's classes */
+    int input_width, input_height;
+} kiln_head;
+
+/* Darknet's [yolo] keys of the same names. */
+typedef struct kiln_yolo_loss {
+    float ignore_thresh, truth_thresh, iou_thresh;
+    kiln_overlap_kind iou_thresh_kind, iou_loss;
+    float iou_normalizer, obj_normalizer, cls_normalizer, delta_normalizer;
+    float max_delta; /* FLT_MAX for none */
+    float label_smooth_eps;
+    bool objectness_smooth, focal_loss;
+} kiln_yolo_loss;
+
+/* Darknet's keys of the same names. */
+typedef struct kiln_augmentation {
+    float jitter, resize;
+    float hue, saturation, exposure;
+    bool flip, mosaic, mosaic_bound, mixup, letter_box;
+    int blur, gaussian_noise;
+    int max_boxes;
+} kiln_augmentation;
+
+/* How an image of any size becomes the network's input. */
+typedef enum kiln_fit {
+    KILN_STRETCH,
+    KILN_LETTERBOX,
+    KILN_CENTRE_CROP,
+} kiln_fit;
