@@ -43,6 +43,13 @@ bool kiln_is_folder(const char *path)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+bool kiln_is_same_file(const char *path, const char *other)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 kiln_status kiln_make_folder(const char *path, kiln_error *err)
 {
     kiln_path prefix;
@@ -98,6 +105,7 @@ kiln_status kiln_file_read(const char *path, char **out, size_t *size, kiln_erro
 kiln_status kiln_output_open(const char *path, kiln_output *out, kiln_error *err)
 {
     out->stream = NULL;
+    out->expendable = false;
     out->temporary.text[0] = 0;
     KILN_TRY(kiln_path_format(&out->path, err, "%s", path));
     /* Renaming would replace a link, a pipe or a device such as /dev/stdout. */
@@ -113,7 +121,7 @@ kiln_status kiln_output_commit(kiln_output *output, kiln_error *err)
     FILE *stream = output->stream;
     const bool renames = output->temporary.text[0];
     const bool written = fflush(stream) == 0 && !ferror(stream) &&
-                         (!renames || (fsync(fileno(stream)) == 0 &&
+                         (!renames || ((output->expendable || fsync(fileno(stream)) == 0) &&
                                        rename(output->temporary.text, output->path.text) == 0));
     const kiln_status status = written ? KILN_OK : kiln_fail_errno(err, "write", output->path.text);
     if (written) output->temporary.text[0] = 0;

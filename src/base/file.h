@@ -19,6 +19,7 @@ const char *kiln_path_extension(const char *path); /* from the name's last dot, 
 
 bool kiln_is_file(const char *path);
 bool kiln_is_folder(const char *path);
+bool kiln_is_same_file(const char *path, const char *other); /* false if either is missing */
 
 /* Creates the folder and those above it, as far as they are missing. */
 kiln_status kiln_make_folder(const char *path, kiln_error *err);
@@ -31,6 +32,8 @@ kiln_status kiln_file_read(const char *path, char **out, size_t *size, kiln_erro
 typedef struct kiln_output {
     FILE *stream;
     kiln_path path, temporary;
+    bool expendable; /* set it for a file that is easy to make again, to skip the wait for the disk
+                      */
 } kiln_output;
 
 kiln_status kiln_output_open(const char *path, kiln_output *out, kiln_error *err);
