@@ -1,0 +1,67 @@
+/* Every option of every command, and how its value is read. */
+#pragma once
+
+#include "base/error.h"
+
+#include <kiln/detect.h>
+
+typedef enum option_id {
+    OPTION_NONE,
+    OPTION_BATCH,
+    OPTION_DEVICE,
+    OPTION_INPUT,
+    OPTION_JSON,
+    OPTION_LAYER,
+    OPTION_LAYERS,
+    OPTION_LIMIT,
+    OPTION_MODEL,
+    OPTION_NAMES,
+    OPTION_NO_TUNE,
+    OPTION_OUT,
+    OPTION_OUTPUT,
+    OPTION_OVERLAP,
+    OPTION_PRECISION,
+    OPTION_RESUME,
+    OPTION_SEED,
+    OPTION_SIZE,
+    OPTION_SPLIT,
+    OPTION_STEPS,
+    OPTION_THREADS,
+    OPTION_THRESHOLD,
+    OPTION_TRAIN,
+    OPTION_TUNE,
+    OPTION_WEIGHTS,
+    OPTION_COUNT,
+} option_id;
+
+typedef struct input_size {
+    int width, height;
+} input_size;
+
+/* A command line, read. What it did not give is zero, or as default_arguments() leaves it. */
+typedef struct arguments {
+    char **operands;
+    int operand_count;
+    const char *device, *input, *json, *model, *names, *out, *output, *weights;
+    int batch, layer, steps, threads;
+    int precision; /* a kiln_precision */
+    int split;     /* a kiln_split */
+    input_size size;
+    uint64_t seed;
+    kiln_detect_options detect;
+    bool layers, no_tune, resume, train, tune;
+} arguments;
+
+arguments default_arguments(void);
+
+typedef struct option {
+    const char *name;
+    const char *value; /* as the help shows it; NULL if the option takes none */
+    /* Stores the value in `field`, or says in `expected` what it should have been. */
+    bool (*read)(const struct option *self, const char *text, void *field, kiln_error *expected);
+    size_t offset; /* of its field in `arguments` */
+    const char *help;
+    int least, most;
+} option;
+
+extern const option all_options[OPTION_COUNT];

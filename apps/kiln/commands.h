@@ -1,0 +1,13 @@
+/* The subcommands, each defined in the file of its name. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const command bench_command, demo_command, detect_command, devices_command, eval_command,
+    info_command, run_command, train_command;
+
+#define MODEL_HELP                                                                                 \
+    "MODEL is a folder that 'kiln train' wrote, or a Darknet .cfg with its .weights\n"             \
+    "and .names beside it.\n"
+
+#define DATA_HELP "DATA is a folder of images with YOLO labels, or a Darknet .data file.\n"

@@ -1,0 +1,159 @@
+#include "draw/canvas.h"
+
+#include "base/file.h"
+
+#include <jpeglib.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum { JPEG_QUALITY = 92 };
+
+colour colour_of_hex(uint32_t rgb)
+{
+    return (colour){(rgb >> 16) / 255.0, (rgb >> 8 & 255) / 255.0, (rgb & 255) / 255.0};
+}
+
+double shared_area(rectangle a, rectangle b)
+{
+    const double width = fmin(a.left + a.width, b.left + b.width) - fmax(a.left, b.left);
+    const double height = fmin(a.top + a.height, b.top + b.height) - fmax(a.top, b.top);
+    return fmax(width, 0) * fmax(height, 0);
+}
+
+cairo_t *canvas_create(int width, int height)
+{
+    cairo_surface_t *surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, width, height);
+    cairo_t *cr = cairo_create(surface);
+    cairo_surface_destroy(surface);
+    cairo_set_source_rgb(cr, 1, 1, 1);
+    cairo_paint(cr);
+    return cr;
+}
+
+void canvas_set_colour(cairo_t *cr, colour c, double opacity)
+{
+    cairo_set_source_rgba(cr, c.red, c.green, c.blue, opacity);
+}
+
+void canvas_set_font(cairo_t *cr, double size, cairo_font_weight_t weight)
+{
+    /* A desktop's subpixel setting would leave coloured fringes in the file. */
+    cairo_font_options_t *options = cairo_font_options_create();
+    cairo_font_options_set_antialias(options, CAIRO_ANTIALIAS_GRAY);
+    cairo_set_font_options(cr, options);
+    cairo_font_options_destroy(options);
+    cairo_select_font_face(cr, "sans-serif", CAIRO_FONT_SLANT_NORMAL, weight);
+    cairo_set_font_size(cr, size);
+}
+
+static void *surface_row(cairo_surface_t *surface, size_t y)
+{
+    return cairo_image_surface_get_data(surface) + y * cairo_image_surface_get_stride(surface);
+}
+
+void canvas_paint_image(cairo_t *cr, const kiln_image *image)
+{
+    cairo_surface_t *copy =
+        cairo_image_surface_create(CAIRO_FORMAT_RGB24, image->width, image->height);
+    const uint8_t *rgb = image->pixels;
+    for (int y = 0; y < image->height && !cairo_surface_status(copy); y++) {
+        uint32_t *row = surface_row(copy, y);
+        for (int x = 0; x < image->width; x++, rgb += 3)
+            row[x] = (uint32_t)rgb[0] << 16 | (uint32_t)rgb[1] << 8 | rgb[2];
+    }
+    cairo_surface_mark_dirty(copy);
+    cairo_save(cr);
+    cairo_set_source_surface(cr, copy, 0, 0);
+    cairo_pattern_set_extend(cairo_get_source(cr), CAIRO_EXTEND_PAD);
+    cairo_rectangle(cr, 0, 0, image->width, image->height);
+    cairo_fill(cr);
+    cairo_restore(cr);
+    cairo_surface_destroy(copy);
+}
+
+void canvas_rounded_rectangle(cairo_t *cr, rectangle r, double radius)
+{
+    radius = fmin(radius, fmin(r.width, r.height) / 2);
+    const double left = r.left + radius, right = r.left + r.width - radius;
+    const double top = r.top + radius, bottom = r.top + r.height - radius;
+    cairo_new_sub_path(cr);
+    cairo_arc(cr, right, top, radius, -M_PI_2, 0);
+    cairo_arc(cr, right, bottom, radius, 0, M_PI_2);
+    cairo_arc(cr, left, bottom, radius, M_PI_2, M_PI);
+    cairo_arc(cr, left, top, radius, M_PI, 3 * M_PI_2);
+    cairo_close_path(cr);
+}
+
+static cairo_status_t append_bytes(void *stream, const unsigned char *bytes, unsigned length)
+{
+    return fwrite(bytes, 1, length, stream) == length ? CAIRO_STATUS_SUCCESS
+                                                      : CAIRO_STATUS_WRITE_ERROR;
+}
+
+static void leave_encoder(j_common_ptr encoder)
+{
+    longjmp(*(jmp_buf *)encoder->client_data, 1);
+}
+
+/* Apart from its caller, whose variables setjmp() would leave undefined. */
+static bool encode_jpeg(j_compress_ptr encoder, cairo_surface_t *surface, FILE *stream)
+{
+    if (setjmp(*(jmp_buf *)encoder->client_data)) return false;
+    jpeg_create_compress(encoder);
+    jpeg_stdio_dest(encoder, stream);
+    encoder->image_width = cairo_image_surface_get_width(surface);
+    encoder->image_height = cairo_image_surface_get_height(surface);
+    encoder->input_components = 4;
+    encoder->in_color_space =
+        __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? JCS_EXT_BGRX : JCS_EXT_XRGB;
+    jpeg_set_defaults(encoder);
+    jpeg_set_quality(encoder, JPEG_QUALITY, TRUE);
+    /* Colour at full resolution keeps thin lines and small text sharp. */
+    encoder->comp_info[0].h_samp_factor = encoder->comp_info[0].v_samp_factor = 1;
+    jpeg_start_compress(encoder, TRUE);
+    while (encoder->next_scanline < encoder->image_height) {
+        JSAMPROW row = surface_row(surface, encoder->next_scanline);
+        jpeg_write_scanlines(encoder, &row, 1);
+    }
+    jpeg_finish_compress(encoder);
+    return true;
+}
+
+static bool write_jpeg(cairo_surface_t *surface, FILE *stream)
+{
+    jmp_buf on_error;
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct encoder = {.err = jpeg_std_error(&errors),
+                                           .client_data = &on_error};
+    errors.error_exit = leave_encoder;
+    const bool encoded = encode_jpeg(&encoder, surface, stream);
+    jpeg_destroy_compress(&encoder);
+    return encoded;
+}
+
+bool is_png_name(const char *path)
+{
+    return strcasecmp(kiln_path_extension(path), ".png") == 0;
+}
+
+kiln_status canvas_save(cairo_t *cr, const char *path, kiln_error *err)
+{
+    if (cairo_status(cr))
+        return kiln_fail(err, KILN_UNSUPPORTED, "cannot draw %s: %s", path,
+                         cairo_status_to_string(cairo_status(cr)));
+    cairo_surface_t *surface = cairo_get_target(cr);
+    cairo_surface_flush(surface);
+
+    kiln_output file;
+    KILN_TRY(kiln_output_open(path, &file, err));
+    file.expendable = true;
+    const bool encoded =
+        is_png_name(path) ? !cairo_surface_write_to_png_stream(surface, append_bytes, file.stream)
+                          : write_jpeg(surface, file.stream);
+    if (encoded) return kiln_output_commit(&file, err);
+    const kiln_status status = kiln_fail_errno(err, "write", path);
+    kiln_output_discard(&file);
+    return status;
+}

@@ -1,0 +1,105 @@
+/* Finds the subcommand, runs it, and turns the outcome into an exit status. */
+#include "cli/console.h"
+#include "commands.h"
+
+#include <string.h>
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_WRONG_USAGE };
+
+static const command *const commands[] = {
+    &demo_command, &train_command, &detect_command, &eval_command,
+    &info_command, &run_command,   &bench_command,  &devices_command,
+};
+
+static void print_overview(FILE *stream)
+{
+    fputs("Kiln trains object detectors on your own images and runs them.\n\n"
+          "Usage: kiln COMMAND [ARGUMENT...]\n\nCommands:\n",
+          stream);
+    for (int i = 0; i < KILN_LENGTH(commands); i++)
+        fprintf(stream, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n'kiln COMMAND --help' describes a command, and 'kiln --version' gives the version.\n",
+          stream);
+}
+
+static const command *find_command(const char *name, kiln_error *err)
+{
+    static const char *const own_options[] = {"--help", "--version"};
+    const char *names[KILN_LENGTH(commands)];
+    for (int i = 0; i < KILN_LENGTH(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0) return commands[i];
+        names[i] = commands[i]->name;
+    }
+    if (name[0] == '-')
+        describe_unknown("option", name, own_options, KILN_LENGTH(own_options), err);
+    else
+        describe_unknown("command", name, names, KILN_LENGTH(names), err);
+    return NULL;
+}
+
+static bool asks_for_help(int count, char **words)
+{
+    for (int i = 0; i < count && strcmp(words[i], "--") != 0; i++)
+        if (is_help_option(words[i])) return true;
+    return false;
+}
+
+static int wrong_usage(const command *cmd, const kiln_error *err)
+{
+    const char *space = cmd ? " " : "", *name = cmd ? cmd->name : "";
+    print_line(stderr, "kiln%s%s: %s", space, name, err->message);
+    print_line(stderr, "Try 'kiln%s%s --help'.", space, name);
+    return EXIT_WRONG_USAGE;
+}
+
+static int exit_status(kiln_status status, const kiln_error *err)
+{
+    clear_status();
+    if (status) print_error(err);
+    return status ? EXIT_FAILED : EXIT_DONE;
+}
+
+/* Even help can fail to be written. */
+static int finish_printing(void)
+{
+    kiln_error err;
+    return exit_status(report_flush(&(report){0}, &err), &err);
+}
+
+static int run(const command *cmd, int count, char **words)
+{
+    kiln_error err;
+    arguments args;
+    if (command_parse(cmd, count, words, &args, &err)) return wrong_usage(cmd, &err);
+
+    report results;
+    kiln_status status = report_open(args.json, &results, &err);
+    if (!status) status = cmd->run(&args, &results, &err);
+    const kiln_status closed = report_close(&results, status ? NULL : &err);
+    return exit_status(status ? status : closed, &err);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_WRONG_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("kiln %s\n", kiln_version());
+        return finish_printing();
+    }
+    const bool help_first = is_help_option(argv[1]) || strcmp(argv[1], "help") == 0;
+    if (help_first && argc == 2) {
+        print_overview(stdout);
+        return finish_printing();
+    }
+    kiln_error err;
+    const command *cmd = find_command(argv[help_first ? 2 : 1], &err);
+    if (!cmd) return wrong_usage(NULL, &err);
+    if (help_first || asks_for_help(argc - 2, argv + 2)) {
+        command_print_help(cmd);
+        return finish_printing();
+    }
+    return run(cmd, argc - 2, argv + 2);
+}
