@@ -1,0 +1,66 @@
+/* From a cfg to a model. */
+#include "formats/darknet/sections.h"
+
+#include <stdlib.h>
+
+static void free_description(void *description)
+{
+    kiln_darknet *darknet = description;
+    if (!darknet) return;
+    for (size_t i = 0; i < darknet->blocks.count; i++)
+        free(darknet->blocks.items[i].pattern);
+    free(darknet->blocks.items);
+    free(darknet->first_param);
+    kiln_cfg_release(&darknet->cfg);
+    free(darknet);
+}
+
+static const kiln_model_format format = {kiln_darknet_build, kiln_darknet_save, free_description};
+
+/* What the last layer says about the whole. */
+static kiln_status read_ending(kiln_model *model, kiln_error *err)
+{
+    const kiln_darknet *darknet = model->description;
+    const int last = model->info.layers - 1;
+    kiln_keys keys = kiln_keys_of(&darknet->cfg, last);
+    keys.obstacle = &model->recipe.obstacle;
+    if (!model->info.is_detector) {
+        const kiln_shape *output = &model->layers[last].output;
+        if (output->dims[2] * output->dims[3] == 1 && output->dims[1] <= KILN_MAX_CHANNELS) {
+            model->info.classes = (int)output->dims[1];
+            model->fit = KILN_CENTRE_CROP;
+        }
+        kiln_key_obstacle(&keys, NULL, "ends a network without a [yolo] head to train");
+    } else if (!kiln_section_kind_of(&darknet->cfg, last)->is_head) {
+        /* The weights might still fit, and the boxes of the lost head would be missing. */
+        kiln_key_fail(&keys, NULL, KILN_BAD_FILE,
+                      "ends a detector, but is not a head; is the file cut short?");
+    }
+    return kiln_keys_check(&keys, err);
+}
+
+kiln_status kiln_darknet_load(const char *path, const char *text, const kiln_model_options *options,
+                              const kiln_adaptation *adaptation, kiln_model *model, kiln_error *err)
+{
+    kiln_darknet *darknet = calloc(1, sizeof *darknet);
+    if (!darknet) return kiln_out_of_memory(err);
+    model->format = &format;
+    model->description = darknet;
+    kiln_cfg *cfg = &darknet->cfg;
+    KILN_TRY(kiln_cfg_read(path, text, &options->notices, cfg, err));
+    KILN_TRY(kiln_sections_check(cfg, err));
+    KILN_TRY(kiln_darknet_adapt(cfg, options, adaptation, err));
+
+    kiln_model_info *info = &model->info;
+    info->layers = kiln_cfg_layers(cfg);
+    for (int layer = 0; layer < info->layers; layer++)
+        info->is_detector |= kiln_section_kind_of(cfg, layer)->is_head;
+    KILN_TRY(kiln_darknet_read_net(model, &options->notices, err));
+    KILN_TRY(kiln_darknet_survey(model, &options->notices, err));
+    KILN_TRY(read_ending(model, err));
+    info->weights_bytes = KILN_WEIGHTS_HEADER_BYTES + info->parameters * sizeof(float);
+
+    if (adaptation->classes && !info->is_detector)
+        return kiln_fail(err, KILN_UNSUPPORTED, "%s", model->recipe.obstacle.message);
+    return KILN_OK;
+}

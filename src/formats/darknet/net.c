@@ -1,0 +1,112 @@
+/* The [net] section. */
+#include "formats/darknet/darknet.h"
+
+#include <float.h>
+#include <limits.h>
+
+static void read_rate_steps(kiln_keys *keys, kiln_schedule *schedule)
+{
+    double steps[KILN_MAX_RATE_STEPS];
+    const int count = kiln_key_reals(keys, "steps", steps, KILN_MAX_RATE_STEPS, -1, INT_MAX);
+    const int scales =
+        kiln_key_reals(keys, "scales", schedule->scales, KILN_MAX_RATE_STEPS, 0, FLT_MAX);
+    if (schedule->policy == KILN_POLICY_STEPS && (count == 0 || scales < count))
+        kiln_key_obstacle(keys, "policy",
+                          "policy=steps needs steps and a scale for each, but has %d and %d", count,
+                          scales);
+    schedule->step_count = KILN_MIN(count, scales);
+    for (int i = 0; i < schedule->step_count; i++)
+        schedule->steps[i] = (int)steps[i];
+}
+
+static void read_schedule(kiln_keys *keys, kiln_schedule *schedule)
+{
+    static const char *const policies[] = {
+        [KILN_POLICY_CONSTANT] = "constant", [KILN_POLICY_STEPS] = "steps",
+        [KILN_POLICY_POLY] = "poly",         [KILN_POLICY_STEP] = "step",
+        [KILN_POLICY_EXP] = "exp",           [KILN_POLICY_SIGMOID] = "sigmoid",
+        [KILN_POLICY_SGDR] = "sgdr",         [KILN_POLICY_RANDOM] = "random",
+    };
+    schedule->policy = kiln_key_word(keys, "policy", KILN_WORDS_OF(policies), "constant");
+    schedule->max_batches = kiln_key_int(keys, "max_batches", 0, 0, INT_MAX);
+    schedule->burn_in = kiln_key_int(keys, "burn_in", 0, 0, INT_MAX);
+    schedule->learning_rate = kiln_key_real(keys, "learning_rate", 0.001, 0, FLT_MAX);
+    schedule->learning_rate_min = kiln_key_real(keys, "learning_rate_min", 1e-5, 0, FLT_MAX);
+    schedule->power = kiln_key_real(keys, "power", 4, 0, FLT_MAX);
+    schedule->gamma = kiln_key_real(keys, "gamma", 1, 0, FLT_MAX);
+    schedule->scale = kiln_key_real(keys, "scale", 1, 0, FLT_MAX);
+    schedule->step = kiln_key_int(keys, "step", 1, 1, INT_MAX);
+    schedule->sgdr_cycle =
+        kiln_key_int(keys, "sgdr_cycle", KILN_MAX(schedule->max_batches, 1), 1, INT_MAX);
+    schedule->sgdr_mult = kiln_key_int(keys, "sgdr_mult", 2, 1, INT_MAX);
+    read_rate_steps(keys, schedule);
+}
+
+/* The last head adds jitter, resize and max_boxes. */
+static void read_augmentation(kiln_keys *keys, kiln_augmentation *out)
+{
+    out->flip = kiln_key_flag(keys, "flip", true);
+    out->hue = (float)kiln_key_real(keys, "hue", 0, 0, FLT_MAX);
+    /* Darknet draws between the value and its inverse, and some cfgs write 0 for "off". */
+    const float saturation = (float)kiln_key_real(keys, "saturation", 1, 0, FLT_MAX);
+    const float exposure = (float)kiln_key_real(keys, "exposure", 1, 0, FLT_MAX);
+    out->saturation = saturation > 0 ? saturation : 1;
+    out->exposure = exposure > 0 ? exposure : 1;
+    out->mosaic = kiln_key_flag(keys, "mosaic", false);
+    out->mosaic_bound = kiln_key_flag(keys, "mosaic_bound", false);
+    out->mixup = kiln_key_int(keys, "mixup", 0, 0, 1) && !out->mosaic;
+    out->letter_box = kiln_key_flag(keys, "letter_box", false);
+    out->blur = kiln_key_int(keys, "blur", 0, 0, KILN_MAX_WINDOW);
+    out->gaussian_noise = kiln_key_int(keys, "gaussian_noise", 0, 0, INT_MAX);
+}
+
+static void read_recipe(kiln_keys *keys, kiln_recipe *recipe)
+{
+    const int batch = kiln_key_int(keys, "batch", 1, 1, KILN_MAX_BATCH);
+    const int subdivisions = kiln_key_int(keys, "subdivisions", 1, 1, KILN_MAX_BATCH);
+    if (subdivisions > batch)
+        kiln_key_obstacle(keys, "subdivisions", "subdivisions=%d is more than batch=%d",
+                          subdivisions, batch);
+    recipe->subdivisions = KILN_MIN(subdivisions, batch);
+    recipe->batch = batch - batch % recipe->subdivisions;
+    recipe->momentum = (float)kiln_key_real(keys, "momentum", 0.9, 0, 1);
+    recipe->decay = (float)kiln_key_real(keys, "decay", 0.0001, 0, FLT_MAX);
+    recipe->ema_alpha = (float)kiln_key_real(keys, "ema_alpha", 0, 0, 1);
+    recipe->resize_step = kiln_key_int(keys, "resize_step", 32, 1, KILN_MAX_SIDE);
+    recipe->random = 1;
+    read_schedule(keys, &recipe->schedule);
+    read_augmentation(keys, &recipe->augmentation);
+
+    kiln_keys_against_training(
+        keys, KILN_WORDS("adam", "cutmix", "track", "contrastive", "dynamic_minibatch",
+                         "adversarial_lr", "attention", "weights_reject_freq", "equidistant_point",
+                         "badlabels_rejection_percentage", "num_sigmas_reject_badlabels"));
+    /* Settings of the above, of classifiers, and of Darknet's own workings. */
+    kiln_keys_without_effect(
+        keys, KILN_WORDS("B1", "B2", "eps", "augment_speed", "sequential_subdivisions",
+                         "contrastive_jit_flip", "contrastive_color", "time_steps", "inputs",
+                         "angle", "aspect", "min_crop", "max_crop", "label_smooth_eps",
+                         "loss_scale", "try_fix_nan", "optimized_memory", "use_cuda_graph",
+                         "workspace_size_limit_MB", "max_chart_loss"));
+}
+
+static int read_extent(kiln_keys *keys, const char *key, int most)
+{
+    kiln_key_require(keys, key);
+    return kiln_key_int(keys, key, 1, 1, most);
+}
+
+kiln_status kiln_darknet_read_net(kiln_model *model, const kiln_notices *notices, kiln_error *err)
+{
+    const kiln_darknet *darknet = model->description;
+    kiln_keys keys = kiln_keys_of(&darknet->cfg, -1);
+    keys.notices = notices;
+    keys.obstacle = &model->recipe.obstacle;
+    model->info.width = read_extent(&keys, "width", KILN_MAX_SIDE);
+    model->info.height = read_extent(&keys, "height", KILN_MAX_SIDE);
+    model->info.channels = read_extent(&keys, "channels", KILN_MAX_CHANNELS);
+    read_recipe(&keys, &model->recipe);
+    model->fit = model->recipe.augmentation.letter_box ? KILN_LETTERBOX : KILN_STRETCH;
+    kiln_keys_report_unknown(&keys);
+    return kiln_keys_check(&keys, err);
+}

@@ -1,0 +1,72 @@
+#include "formats/darknet/sections.h"
+
+static const kiln_section_kind kinds[] = {
+    {"convolutional", "conv", kiln_lower_convolutional},
+    {"connected", "conn", kiln_lower_connected},
+    {"batchnorm", NULL, kiln_lower_batchnorm},
+    {"activation", NULL, kiln_lower_activation},
+    {"maxpool", "max", kiln_lower_maxpool},
+    {"local_avgpool", "local_avg", kiln_lower_local_avgpool},
+    {"avgpool", "avg", kiln_lower_avgpool},
+    {"route", NULL, kiln_lower_route},
+    {"shortcut", NULL, kiln_lower_shortcut},
+    {"scale_channels", NULL, kiln_lower_scale_channels},
+    {"sam", NULL, kiln_lower_sam},
+    {"upsample", NULL, kiln_lower_upsample},
+    {"reorg", NULL, kiln_lower_reorg},
+    {"reorg3d", NULL, kiln_lower_reorg3d},
+    {"crop", NULL, kiln_lower_crop},
+    {"empty", "silence", kiln_lower_empty},
+    {"dropout", NULL, kiln_lower_dropout},
+    {"softmax", "soft", kiln_lower_softmax},
+    {"cost", NULL, kiln_lower_cost},
+    {"yolo", NULL, kiln_lower_yolo, .is_head = true},
+    {"region", NULL, kiln_lower_region, .is_head = true},
+
+    {"rnn", .feature = "recurrent layers"},
+    {"crnn", .feature = "recurrent layers"},
+    {"lstm", .feature = "recurrent layers"},
+    {"conv_lstm", .feature = "recurrent layers"},
+    {"gru", .feature = "recurrent layers"},
+    {"history", .feature = "recurrent layers"},
+    {"contrastive", .feature = "contrastive learning"},
+    {"local", .feature = "locally connected layers"},
+    {"detection", .feature = "YOLOv1 heads"},
+    {"Gaussian_yolo", .feature = "Gaussian YOLO heads"},
+    {"normalization", "lrn", .feature = "local response normalisation"},
+    {"implicit", .feature = "implicit layers"},
+    {"implicit_add", "implicit_mul", .feature = "implicit layers"},
+};
+
+const kiln_section_kind *kiln_section_kind_of(const kiln_cfg *cfg, int layer)
+{
+    const char *name = kiln_cfg_layer(cfg, layer)->name;
+    for (const kiln_section_kind *kind = kinds; kind < kinds + KILN_LENGTH(kinds); kind++)
+        if (strcmp(kind->name, name) == 0 || (kind->alias && strcmp(kind->alias, name) == 0))
+            return kind;
+    return NULL;
+}
+
+bool kiln_follows_convolution(const kiln_cfg *cfg, int layer)
+{
+    return layer > 0 && kiln_section_kind_of(cfg, layer - 1)->lower == kiln_lower_convolutional;
+}
+
+kiln_status kiln_sections_check(const kiln_cfg *cfg, kiln_error *err)
+{
+    for (int layer = -1; layer < kiln_cfg_layers(cfg); layer++) {
+        kiln_keys keys = kiln_keys_of(cfg, layer);
+        const kiln_section_kind *kind = kiln_section_kind_of(cfg, layer);
+        const bool is_net = kiln_words_find(KILN_WORDS("net", "network"), keys.section->name) >= 0;
+        if (is_net != (layer < 0))
+            kiln_key_fail(&keys, NULL, KILN_BAD_FILE,
+                          "is out of place: a cfg starts with its one [net] section");
+        else if (!is_net && !kind)
+            kiln_key_fail(&keys, NULL, KILN_BAD_FILE, "is an unknown section%s",
+                          kiln_words_suggest(KILN_WORDS_OF(kinds), keys.section->name).text);
+        else if (!is_net && !kind->lower)
+            kiln_key_fail(&keys, NULL, KILN_UNSUPPORTED, "Kiln does not support %s", kind->feature);
+        KILN_TRY(kiln_keys_check(&keys, err));
+    }
+    return KILN_OK;
+}
