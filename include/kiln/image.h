@@ -10,8 +10,12 @@ typedef struct kiln_image {
     uint8_t *pixels;
 } kiln_image;
 
+enum { KILN_MAX_IMAGE_PIXELS = 1 << 28 };
+
 /* Decodes a file, recognised by its content, and turns it upright as its EXIF data says.
- * A cut or corrupt file is KILN_BAD_FILE. Any thread may call this.
+ * Alpha and colour profiles are ignored. A cut or corrupt file is KILN_BAD_FILE; one with too many
+ * pixels, or in a format that needs FFmpeg where there is none, is KILN_UNSUPPORTED.
+ * Any thread may call this.
  * The caller frees *out with kiln_image_free(). */
 KILN_API kiln_status kiln_image_read(const char *path, kiln_image *out, kiln_error *err);
 

@@ -31,6 +31,11 @@ const char *kiln_path_extension(const char *path)
     return dot ? dot : path + strlen(path);
 }
 
+bool kiln_has_extension(const char *path, const char *extension)
+{
+    return kiln_same_word(kiln_path_extension(path), extension);
+}
+
 bool kiln_is_file(const char *path)
 {
     struct stat info;

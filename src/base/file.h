@@ -16,6 +16,7 @@ kiln_status kiln_path_format(kiln_path *out, kiln_error *err, const char *format
 
 const char *kiln_path_name(const char *path);      /* after the last slash */
 const char *kiln_path_extension(const char *path); /* from the name's last dot, else its end */
+bool kiln_has_extension(const char *path, const char *extension); /* in any case */
 
 bool kiln_is_file(const char *path);
 bool kiln_is_folder(const char *path);

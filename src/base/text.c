@@ -78,6 +78,11 @@ char *kiln_trim(char *text)
     return text;
 }
 
+bool kiln_same_word(const char *a, const char *b)
+{
+    return strcasecmp_l(a, b, c_locale()) == 0;
+}
+
 enum { LONGEST_WORD = 63 };
 
 static int edit_distance(const char *a, const char *b)

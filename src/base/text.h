@@ -29,5 +29,8 @@ void kiln_lines_close(kiln_lines *lines);
 /* Cuts spaces and tabs from both ends, in place. */
 char *kiln_trim(char *text);
 
+/* Whether they are equal but for the case of ASCII letters. */
+bool kiln_same_word(const char *a, const char *b);
+
 /* The one of `words` that `typed` is most likely a slip for, or NULL if none is close. */
 const char *kiln_nearest_word(const char *typed, const char *const *words, int count);
