@@ -1,0 +1,129 @@
+/* Darknet's .data files. */
+#include "base/text.h"
+#include "data/dataset/catalog.h"
+
+#include <string.h>
+
+/* The splits come first, in kiln_split's order. The keys after `names` do not describe the data. */
+static const char *const keys[] = {"train",  "valid",  "test",      "classes",     "names",
+                                   "labels", "backup", "results",   "eval",        "top",
+                                   "map",    "tree",   "difficult", "saveweights", "savelast"};
+enum { CLASSES = KILN_SPLITS, NAMES, KEYS = KILN_LENGTH(keys) };
+
+typedef struct setting {
+    char *value;
+    int line;
+} setting;
+
+/* False if the line is no setting. */
+static bool read_setting(kiln_faults *faults, const char *path, char *text, int line,
+                         setting *settings)
+{
+    char *equals = strchr(text, '=');
+    if (!equals) {
+        kiln_add_error(faults, "syntax",
+                       "%s:%d: expected key = value, not \"%.60s\"; a data set is a .data, .yaml "
+                       "or .json file, or a folder",
+                       path, line, text);
+        return false;
+    }
+    *equals = 0;
+    const char *key = kiln_trim(text);
+    char *value = kiln_trim(equals + 1);
+    for (int i = 0; i < KEYS; i++) {
+        if (!kiln_same_word(key, keys[i])) continue;
+        if (i <= NAMES && settings[i].value && strcmp(settings[i].value, value) != 0)
+            kiln_add_error(faults, "syntax", "%s:%d: %s already has another value, on line %d",
+                           path, line, keys[i], settings[i].line);
+        else if (*value)
+            settings[i] = (setting){value, line};
+        return true;
+    }
+    const char *nearest = kiln_nearest_word(key, keys, KEYS);
+    if (kiln_split_of_word(key, strlen(key)) != KILN_SPLITS)
+        nearest = keys[kiln_split_of_word(key, strlen(key))];
+    kiln_add_warning(faults, "unknown-key", "%s:%d: the unknown key \"%.60s\" is ignored%s%s%s",
+                     path, line, key, nearest ? "; did you mean " : "", nearest ? nearest : "",
+                     nearest ? "?" : "");
+    return true;
+}
+
+typedef enum finding { FOUND, MISSING, AMBIGUOUS } finding;
+
+static finding find(kiln_faults *faults, const char *path, const setting *given, kiln_path *out)
+{
+    const kiln_path home = kiln_folder_of(path);
+    kiln_error err;
+    bool found;
+    if (kiln_locate(given->value, home.text, NULL, out, &found, &err)) {
+        kiln_add_error(faults, "path", "%s:%d: %s", path, given->line, err.message);
+        return AMBIGUOUS;
+    }
+    if (found) return FOUND;
+    if (!kiln_locate_moved(given->value, home.text, out)) return MISSING;
+    kiln_add_warning(faults, "moved", "%s:%d: there is no %s, so %s is used", path, given->line,
+                     given->value, out->text);
+    return FOUND;
+}
+
+static void read_classes(kiln_catalog *catalog, const char *path, const setting *settings)
+{
+    char *count = settings[CLASSES].value;
+    if (count) {
+        count[strcspn(count, "#;")] = 0;
+        kiln_state_classes(catalog, kiln_trim(count), path, settings[CLASSES].line);
+    }
+    kiln_path names;
+    if (!settings[NAMES].value) {
+        const int stem = (int)(kiln_path_extension(path) - path);
+        if (!kiln_path_format(&names, NULL, "%.*s.names", stem, path) && kiln_is_file(names.text))
+            kiln_read_class_names(catalog, names.text);
+        return;
+    }
+    const finding result = find(&catalog->faults, path, &settings[NAMES], &names);
+    if (result == FOUND) kiln_read_class_names(catalog, names.text);
+    if (result == MISSING)
+        kiln_add_error(&catalog->faults, "path", "%s:%d: cannot find the names file %s", path,
+                       settings[NAMES].line, settings[NAMES].value);
+}
+
+static void read_splits(kiln_catalog *catalog, const char *path, const setting *settings)
+{
+    const kiln_path home = kiln_folder_of(path);
+    for (kiln_split split = 0; split < KILN_SPLITS; split++) {
+        const setting *given = &settings[split];
+        if (!given->value) continue;
+        kiln_path list, test;
+        const finding result = find(&catalog->faults, path, given, &list);
+        if (result == MISSING) kiln_note_absent(catalog, split, path, given->line, given->value);
+        if (result != FOUND) continue;
+        kiln_add_split(catalog, list.text, home.text, split);
+
+        /* Darknet has no key for a test split, and many data sets call their valid list test.txt.
+         */
+        if (split == KILN_VALID && !settings[KILN_TEST].value &&
+            kiln_join(&test, kiln_folder_of(list.text).text, "test.txt") &&
+            strcmp(kiln_path_name(list.text), "test.txt") != 0 && kiln_is_file(test.text))
+            kiln_add_split(catalog, test.text, home.text, KILN_TEST);
+    }
+}
+
+void kiln_read_darknet_data(kiln_catalog *catalog, const char *path)
+{
+    kiln_error err;
+    kiln_lines lines;
+    if (!kiln_went_well(&catalog->faults, "syntax", kiln_lines_open(path, &lines, &err), &err))
+        return;
+    setting settings[KEYS] = {{0}};
+    bool readable = true;
+    for (char *line; readable && (line = kiln_lines_next(&lines));) {
+        line = kiln_trim(line);
+        if (*line && *line != '#' && *line != ';')
+            readable = read_setting(&catalog->faults, path, line, lines.number, settings);
+    }
+    if (readable) {
+        read_classes(catalog, path, settings);
+        read_splits(catalog, path, settings);
+    }
+    kiln_lines_close(&lines);
+}

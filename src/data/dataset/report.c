@@ -1,0 +1,131 @@
+/* kiln_dataset_check(): the faults of a data set, and a census of it. */
+#include "data/agreement.h"
+#include "data/dataset/catalog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void check_against_model(kiln_catalog *catalog, const kiln_model_info *model,
+                                const char *path)
+{
+    kiln_error err;
+    const char *const *names = (const char *const *)catalog->names.items;
+    if (!model->is_detector)
+        kiln_add_error(&catalog->faults, "model", "the model is not a detector");
+    else if (model->classes && catalog->classes)
+        kiln_went_well(&catalog->faults, "model",
+                       kiln_classes_agree(model, catalog->classes, names, &err), &err);
+
+    const float least_pixels = 2;
+    size_t tiny = 0;
+    for (size_t i = 0; i < catalog->entries.count; i++) {
+        const kiln_entry *entry = &catalog->entries.items[i];
+        for (size_t j = 0; j < entry->labels.count; j++)
+            tiny += entry->labels.items[j].width * (float)model->width < least_pixels ||
+                    entry->labels.items[j].height * (float)model->height < least_pixels;
+    }
+    if (tiny)
+        kiln_add_warning(&catalog->faults, "box-tiny",
+                         "%s: %zu boxes are under %g pixels across at the model's size, %dx%d",
+                         path, tiny, least_pixels, model->width, model->height);
+}
+
+/* Opening bears a missing train split, for the sake of evaluation; a check does not. */
+static void insist_on_train(kiln_catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->faults.list.count; i++) {
+        kiln_fault *fault = &catalog->faults.list.items[i];
+        if (fault->is_error || strcmp(fault->message, catalog->absent[KILN_TRAIN].message) != 0)
+            continue;
+        fault->is_error = true;
+        catalog->faults.errors++;
+    }
+}
+
+static int rising(const void *left, const void *right)
+{
+    const float a = *(const float *)left, b = *(const float *)right;
+    return (a > b) - (a < b);
+}
+
+static void take_quantiles(float *values, size_t count, float out[KILN_QUANTILES])
+{
+    static const double shares[KILN_QUANTILES] = {0, 0.05, 0.5, 0.95, 1};
+    qsort(values, count, sizeof *values, rising);
+    for (int i = 0; count && i < KILN_QUANTILES; i++)
+        out[i] = values[(size_t)(shares[i] * (double)(count - 1) + 0.5)];
+}
+
+static bool measure_boxes(const kiln_catalog *catalog, kiln_dataset_report *out)
+{
+    const size_t most = out->boxes[KILN_TRAIN] + out->boxes[KILN_VALID] + out->boxes[KILN_TEST];
+    float *widths = calloc(2 * most + 1, sizeof *widths);
+    if (!widths) return false;
+    float *heights = widths + most;
+    size_t count = 0;
+    for (size_t i = 0; i < catalog->entries.count; i++) {
+        const kiln_entry *entry = &catalog->entries.items[i];
+        for (size_t j = 0; entry->width && j < entry->labels.count; j++, count++) {
+            widths[count] = entry->labels.items[j].width * (float)entry->width;
+            heights[count] = entry->labels.items[j].height * (float)entry->height;
+        }
+    }
+    take_quantiles(widths, count, out->box_widths);
+    take_quantiles(heights, count, out->box_heights);
+    free(widths);
+    return true;
+}
+
+/* Takes the names and the faults from the catalog. False if memory ran out. */
+static bool take_census(kiln_catalog *catalog, kiln_dataset_report *out)
+{
+    out->by_class = calloc(catalog->classes + 1, sizeof *out->by_class);
+    if (!out->by_class || catalog->faults.out_of_memory) return false;
+    out->classes = catalog->classes;
+    for (int i = 0; i < catalog->classes; i++) {
+        out->by_class[i].name = catalog->names.items[i];
+        catalog->names.items[i] = NULL;
+    }
+    for (size_t i = 0; i < catalog->entries.count; i++) {
+        const kiln_entry *entry = &catalog->entries.items[i];
+        out->images[entry->split]++;
+        out->boxes[entry->split] += entry->labels.count;
+        out->backgrounds[entry->split] += entry->labels.count == 0;
+        for (size_t j = 0; j < entry->labels.count; j++)
+            out->by_class[entry->labels.items[j].class_id].boxes[entry->split]++;
+    }
+    out->shared = catalog->shared;
+    out->errors = catalog->faults.errors;
+    out->warnings = catalog->faults.list.count - out->errors;
+    out->faults = catalog->faults.list.items;
+    catalog->faults = (kiln_faults){0};
+    return measure_boxes(catalog, out);
+}
+
+kiln_status kiln_dataset_check(const char *path, const kiln_model_info *model, int threads,
+                               kiln_dataset_report *out, kiln_error *err)
+{
+    *out = (kiln_dataset_report){0};
+    kiln_catalog catalog;
+    kiln_status status = kiln_catalog_read(path, true, threads, &catalog, err);
+    if (!status) {
+        insist_on_train(&catalog);
+        if (model) check_against_model(&catalog, model, path);
+        if (!take_census(&catalog, out)) status = kiln_out_of_memory(err);
+    }
+    if (status) kiln_dataset_report_free(out);
+    kiln_catalog_free(&catalog);
+    return status;
+}
+
+void kiln_dataset_report_free(kiln_dataset_report *report)
+{
+    if (!report) return;
+    for (int i = 0; i < report->classes; i++)
+        free(report->by_class[i].name);
+    for (size_t i = 0; i < report->errors + report->warnings; i++)
+        free(report->faults[i].message);
+    free(report->by_class);
+    free(report->faults);
+    *report = (kiln_dataset_report){0};
+}
