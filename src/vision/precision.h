@@ -3,6 +3,9 @@
 
 #include <kiln/detect.h>
 
+/* COCO's maxDets: the most detections of a class that count in one image. */
+enum { KILN_SCORED_BOXES = 300 };
+
 typedef struct kiln_matches kiln_matches;
 
 kiln_status kiln_matches_create(int classes, kiln_matches **out, kiln_error *err);
