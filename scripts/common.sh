@@ -8,7 +8,8 @@ build_packages=(
     build-essential cmake ninja-build pkg-config
     libpthreadpool-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev
-    libjansson-dev libyaml-dev
+    libavcodec-dev libswscale-dev
+    libjansson-dev libyaml-dev libxxhash-dev
     libcairo2-dev fonts-dejavu-core
 )
 test_packages=("${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv)

@@ -73,8 +73,8 @@ typedef struct kiln_dataset_report {
 } kiln_dataset_report;
 
 /* Finds every fault in a data set, decoding each image in full on `threads` threads (0: one a
- * core). If `model` is not NULL, the data must suit it too. Faults do not fail the call.
- * The caller frees *out with kiln_dataset_report_free(). */
+ * core). If `model` is not NULL, the data must suit its size and, unless it has 0, its classes.
+ * Faults do not fail the call. The caller frees *out with kiln_dataset_report_free(). */
 KILN_API kiln_status kiln_dataset_check(const char *path, const kiln_model_info *model, int threads,
                                         kiln_dataset_report *out, kiln_error *err);
 KILN_API void kiln_dataset_report_free(kiln_dataset_report *report);

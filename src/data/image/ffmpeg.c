@@ -12,6 +12,7 @@
     X(avcodec, avcodec_find_decoder_by_name)                                                       \
     X(avcodec, avcodec_alloc_context3)                                                             \
     X(avcodec, avcodec_open2)                                                                      \
+    X(avcodec, avcodec_default_get_buffer2)                                                        \
     X(avcodec, avcodec_send_packet)                                                                \
     X(avcodec, avcodec_receive_frame)                                                              \
     X(avcodec, avcodec_free_context)                                                               \
@@ -44,6 +45,14 @@ static bool load(ffmpeg *av)
     return true FUNCTIONS(FIND);
 }
 
+/* Corrupt pixels are reported only in strict mode, but that would also refuse a TIFF for any tag
+ * that FFmpeg does not know. So it starts here, between the tags and the pixels. */
+static int begin_pixels(AVCodecContext *context, AVFrame *frame, int flags)
+{
+    context->err_recognition = AV_EF_EXPLODE;
+    return ((const ffmpeg *)context->opaque)->avcodec_default_get_buffer2(context, frame, flags);
+}
+
 /* Returns FFmpeg's error code. */
 static int read_frame(const ffmpeg *av, const AVCodec *codec, const kiln_decoding *job,
                       AVFrame *frame)
@@ -55,7 +64,8 @@ static int read_frame(const ffmpeg *av, const AVCodec *codec, const kiln_decodin
     if (code >= 0) {
         memcpy(packet->data, job->bytes, job->size);
         context->log_level_offset = AV_LOG_MAX_OFFSET; /* silent, without the global log level */
-        context->err_recognition = AV_EF_EXPLODE;
+        context->opaque = (void *)av;
+        context->get_buffer2 = begin_pixels;
         context->max_pixels = KILN_MAX_IMAGE_PIXELS;
         code = av->avcodec_open2(context, codec, NULL);
     }
