@@ -3,11 +3,13 @@
 
 #include "cli/command.h"
 
-extern const command bench_command, demo_command, detect_command, devices_command, eval_command,
-    info_command, run_command, train_command;
+extern const command bench_command, check_command, demo_command, detect_command, devices_command,
+    eval_command, info_command, run_command, train_command;
 
 #define MODEL_HELP                                                                                 \
     "MODEL is a folder that 'kiln train' wrote, or a Darknet .cfg with its .weights\n"             \
     "and .names beside it.\n"
 
-#define DATA_HELP "DATA is a folder of images with YOLO labels, or a Darknet .data file.\n"
+#define DATA_HELP                                                                                  \
+    "DATA is a folder of images with YOLO labels, a Darknet .data file, an\n"                      \
+    "Ultralytics data.yaml or a COCO .json.\n"

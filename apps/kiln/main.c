@@ -7,8 +7,8 @@
 enum { EXIT_DONE, EXIT_FAILED, EXIT_WRONG_USAGE };
 
 static const command *const commands[] = {
-    &demo_command, &train_command, &detect_command, &eval_command,
-    &info_command, &run_command,   &bench_command,  &devices_command,
+    &demo_command, &check_command, &train_command, &detect_command,  &eval_command,
+    &info_command, &run_command,   &bench_command, &devices_command,
 };
 
 static void print_overview(FILE *stream)

@@ -113,7 +113,7 @@ kiln_status train_and_chart(const arguments *args, const char *data, kiln_progre
     const kiln_notices notices = printed_notices();
     kiln_dataset *dataset = NULL;
     kiln_device *device = NULL;
-    kiln_status status = kiln_dataset_open(data, &notices, &dataset, err);
+    kiln_status status = kiln_dataset_open_checked(data, &notices, &dataset, err);
     if (!status) status = kiln_device_open(args->device, args->threads, &device, err);
     if (!status) {
         announce(args, dataset, device);
