@@ -9,10 +9,13 @@ build_packages=(
     libpthreadpool-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev
     libavcodec-dev libswscale-dev
-    libjansson-dev libyaml-dev libxxhash-dev
+    libjansson-dev libyaml-dev libxxhash-dev libxxhash-dev
     libcairo2-dev fonts-dejavu-core
 )
-test_packages=("${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv)
+test_packages=(
+    "${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv
+    libavcodec-dev libavutil-dev libswscale-dev # large, and optional in a build
+)
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 
 say() {
