@@ -3,6 +3,7 @@ project(Kiln VERSION 0.1.0 LANGUAGES C)
 
 option(KILN_CUDA "Build the CUDA back end if there is a toolkit" ON)
 option(KILN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KILN_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 option(KILN_WERROR "Treat warnings as errors" OFF)
 option(KILN_TESTS "Build the tests" ON)
 
@@ -25,6 +26,9 @@ if(KILN_SANITIZE)
   list(APPEND c_flags -fsanitize=address,undefined -fno-sanitize-recover=all
        -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(KILN_FUZZ)
+  list(APPEND c_flags -fsanitize=fuzzer-no-link)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 add_compile_definitions(_GNU_SOURCE KILN_VERSION="${PROJECT_VERSION}")

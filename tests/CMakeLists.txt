@@ -18,3 +18,7 @@ foreach(source ${programs})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "KILN_TEST_DATA=${KILN_TEST_DATA};XDG_CACHE_HOME=${CMAKE_BINARY_DIR}/test-cache")
 endforeach()
+
+if(KILN_FUZZ)
+  add_subdirectory(fuzz)
+endif()
