@@ -242,9 +242,9 @@ static kiln_path write_bmp(void)
 #ifdef KILN_FFMPEG_IMAGES
 
 /* The directory lies far into the file, as in any real TIFF. */
-static kiln_path write_tiff(const kiln_image *image, int orientation)
+static kiln_path write_tiff(const kiln_image *image, int compression, int orientation)
 {
-    enum { DIRECTORY = 70000, TAGS = 9 };
+    enum { DIRECTORY = 70000, TAGS = 10 };
     const kiln_path path = test_scratch("a.tif");
     FILE *file = fopen(path.text, "wb");
     PUT(file, 4, 0x2a4949, DIRECTORY);
@@ -253,6 +253,7 @@ static kiln_path write_tiff(const kiln_image *image, int orientation)
     const uint32_t tags[TAGS][2] = {{256, image->width},
                                     {257, image->height},
                                     {258, 8},
+                                    {259, compression},
                                     {262, 2},
                                     {273, 8},
                                     {274, orientation},
@@ -272,10 +273,11 @@ static void rarer_formats_go_through_ffmpeg(void **state)
     (void)state;
     assert_shows(write_bmp(), &picture, 0);
     assert_every_cut_is_refused(write_bmp(), 0, "cut short");
-    assert_shows(write_tiff(&picture, 1), &picture, 0);
-    assert_every_cut_is_refused(write_tiff(&picture, 1), 4, "cut short");
+    assert_shows(write_tiff(&picture, 1, 1), &picture, 0);
+    assert_every_cut_is_refused(write_tiff(&picture, 1, 1), 4, "cut short");
+    assert_refused(write_tiff(&picture, 7, 1), KILN_UNSUPPORTED, "JPEG-compressed");
     kiln_image stored = stored_as(6);
-    assert_shows(write_tiff(&stored, 6), &picture, 0);
+    assert_shows(write_tiff(&stored, 1, 6), &picture, 0);
     kiln_image_free(&stored);
 
     /* Lossless: a red pixel left of a blue one, to be turned clockwise. */

@@ -1,4 +1,4 @@
-/* The rarer formats. FFmpeg brings in some eighty libraries, so it is loaded only on need. */
+/* The rarer formats. FFmpeg brings in dozens of libraries, so it is loaded only on need. */
 #include "data/image/codec.h"
 
 #ifdef KILN_FFMPEG_IMAGES

@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "data/image/codec.h"
-#include "data/image/orientation.h"
+#include "data/image/exif.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +41,10 @@ static kiln_status decode_as_stored(kiln_decoding *job, kiln_error *err)
     if (HOLDS(job, 0, "BM")) return kiln_decode_ffmpeg(job, "bmp", err);
     if (HOLDS(job, 0, "P5") || HOLDS(job, 0, "P6")) return kiln_decode_ffmpeg(job, "ppm", err);
     if (HOLDS(job, 0, "II*\0") || HOLDS(job, 0, "MM\0*")) {
+        /* FFmpeg reports success for these, but with the wrong pixels. */
+        if (kiln_tiff_is_jpeg_or_ycbcr(job->bytes, job->size))
+            return kiln_fail(err, KILN_UNSUPPORTED,
+                             "this TIFF is JPEG-compressed or YCbCr; convert it to JPEG or PNG");
         job->orientation = kiln_exif_orientation(job->bytes, job->size);
         return kiln_decode_ffmpeg(job, "tiff", err);
     }

@@ -1,5 +1,5 @@
 #include "data/image/codec.h"
-#include "data/image/orientation.h"
+#include "data/image/exif.h"
 
 #include <setjmp.h>
 #include <stdio.h>

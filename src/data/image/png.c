@@ -1,5 +1,5 @@
 #include "data/image/codec.h"
-#include "data/image/orientation.h"
+#include "data/image/exif.h"
 
 #include <png.h>
 #include <string.h>

@@ -1,10 +1,11 @@
-#include "data/image/orientation.h"
+#include "data/image/exif.h"
 
 #include <libexif/exif-data.h>
 #include <stdlib.h>
 #include <string.h>
 
-int kiln_exif_orientation(const uint8_t *bytes, size_t size)
+/* A number in the first directory, or 0. */
+static int read_tag(const uint8_t *bytes, size_t size, ExifTag tag)
 {
     enum { SIGNATURE = 6, HEADER = 8, DIRECTORY = 2048 };
     uint8_t block[SIGNATURE + HEADER + DIRECTORY] = "Exif";
@@ -17,21 +18,37 @@ int kiln_exif_orientation(const uint8_t *bytes, size_t size)
     const size_t first = exif_get_long(bytes + 4, order);
     if (first >= size) return 0;
 
-    /* libexif sees only 64 KiB, and a TIFF file's first directory may follow its pixels. The
-     * orientation lies within that directory, so it alone is moved up behind the header. */
+    /* libexif sees only 64 KiB, and a TIFF file's first directory may follow its pixels. A single
+     * number lies within that directory, so it alone is moved up behind the header. */
     const size_t length = KILN_MIN(size - first, (size_t)DIRECTORY);
     memcpy(block + SIGNATURE, bytes, 4);
     exif_set_long(block + SIGNATURE + 4, order, HEADER);
     memcpy(block + SIGNATURE + HEADER, bytes + first, length);
 
-    ExifData *data = exif_data_new_from_data(block, sizeof block);
+    ExifData *data = exif_data_new();
     if (!data) return 0;
-    const ExifEntry *entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+    exif_data_unset_option(data, EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+    exif_data_load_data(data, block, sizeof block);
+    const ExifEntry *entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], tag);
     int value = 0;
     if (entry && entry->data && entry->size == 2) value = exif_get_short(entry->data, order);
     if (entry && entry->data && entry->size == 4) value = (int)exif_get_long(entry->data, order);
     exif_data_unref(data);
+    return value;
+}
+
+int kiln_exif_orientation(const uint8_t *bytes, size_t size)
+{
+    const int value = read_tag(bytes, size, EXIF_TAG_ORIENTATION);
     return value >= 1 && value <= 8 ? value : 0;
+}
+
+bool kiln_tiff_is_jpeg_or_ycbcr(const uint8_t *bytes, size_t size)
+{
+    enum { OLD_JPEG = 6, JPEG = 7, YCBCR = 6 };
+    const int compression = read_tag(bytes, size, EXIF_TAG_COMPRESSION);
+    const int colours = read_tag(bytes, size, EXIF_TAG_PHOTOMETRIC_INTERPRETATION);
+    return compression == OLD_JPEG || compression == JPEG || colours == YCBCR;
 }
 
 int kiln_webp_orientation(const uint8_t *bytes, size_t size)

@@ -1,4 +1,4 @@
-/* EXIF orientation: 1 to 8, or 0 where a file does not give one. */
+/* EXIF and TIFF tags. An orientation is 1 to 8, or 0 where a file does not give one. */
 #pragma once
 
 #include "base/error.h"
@@ -9,6 +9,8 @@
 int kiln_exif_orientation(const uint8_t *bytes, size_t size);
 
 int kiln_webp_orientation(const uint8_t *bytes, size_t size);
+
+bool kiln_tiff_is_jpeg_or_ycbcr(const uint8_t *bytes, size_t size);
 
 /* Turns the image upright; only its size if it has no pixels. */
 kiln_status kiln_turn_upright(kiln_image *image, int orientation, kiln_error *err);
