@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <jansson.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,6 +77,13 @@ char *kiln_trim(char *text)
     while (length && (text[length - 1] == ' ' || text[length - 1] == '\t'))
         text[--length] = 0;
     return text;
+}
+
+bool kiln_is_utf8(const char *text)
+{
+    json_t *string = json_string(text);
+    json_decref(string);
+    return string != NULL;
 }
 
 bool kiln_same_word(const char *a, const char *b)

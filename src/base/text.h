@@ -29,6 +29,8 @@ void kiln_lines_close(kiln_lines *lines);
 /* Cuts spaces and tabs from both ends, in place. */
 char *kiln_trim(char *text);
 
+bool kiln_is_utf8(const char *text);
+
 /* Whether they are equal but for the case of ASCII letters. */
 bool kiln_same_word(const char *a, const char *b);
 

@@ -3,25 +3,17 @@
 #include "base/list.h"
 #include "base/text.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { NUMBER_ROOM = 12 };
-
-static bool is_utf8(const char *text)
-{
-    json_t *string = json_string(text);
-    json_decref(string);
-    return string != NULL;
-}
 
 kiln_status kiln_names_copy(const char *const *names, int count, const char ***out, kiln_error *err)
 {
     *out = NULL;
     size_t bytes = 1 + count * (sizeof *names + NUMBER_ROOM);
     for (int i = 0; names && i < count; i++) {
-        if (strpbrk(names[i], "\r\n") || !is_utf8(names[i]))
+        if (strpbrk(names[i], "\r\n") || !kiln_is_utf8(names[i]))
             return kiln_fail(err, KILN_INVALID, "the name of class %d is not one line of UTF-8", i);
         bytes += strlen(names[i]);
     }
@@ -50,9 +42,10 @@ kiln_status kiln_names_read(const char *path, const char ***out, int *count, kil
     for (char *line; !status && (line = kiln_lines_next(&lines));) {
         line = kiln_trim(line);
         if (*line) *count = lines.number;
-        if (!is_utf8(line))
-            status = kiln_fail(err, KILN_BAD_FILE, "%s:%d: this is not UTF-8; save it as UTF-8 text",
-                               path, lines.number);
+        if (!kiln_is_utf8(line))
+            status =
+                kiln_fail(err, KILN_BAD_FILE, "%s:%d: this is not UTF-8; save it as UTF-8 text",
+                          path, lines.number);
         else if (!KILN_PUSH(names, line))
             status = kiln_out_of_memory(err);
     }

@@ -4,6 +4,7 @@
 
 #define LINE "0 0.5 0.5 0.2 0.4\n"
 #define DATA "classes=1\ntrain=t.txt\nvalid=v.txt\n"
+#define CROWD "{\"image_id\": 7, \"category_id\": 1, \"iscrowd\": 1}"
 #define CAT CATEGORY(1, "cat", "")
 
 static kiln_error err;
@@ -65,6 +66,7 @@ static const example errors[] = {
     {"x.data", "no labels at all", {{"train/a.txt", ""}, {"val/b.txt", ""}}},
     {"x.data", "none of the 1 images of the valid split has a box", {{"val/b.txt", ""}}},
     {"x.data", "x.data:1: 1 classes are stated, but x.names names 2", {{"x.names", "a\nb\n"}}},
+    {"x.data", "x.names:1: this is not UTF-8", {{"x.names", "caf\xe9"}}},
     {"x.data", "two label files that differ", {{"train/labels/a.txt", LINE LINE}}},
     {".", "./data.yaml and ./x.data could each be meant", {{"data.yaml", "names: [a]"}}},
     {"e", "e: the data set has no images", {{"e/readme", ""}}},
@@ -81,6 +83,7 @@ static const example errors[] = {
     TEXT("d.yaml", "train: train\nval: val\nnames:\n 0: a\n 0: b", ":5: \"0\" does not fit"),
     TEXT("d.yaml", "train: [train, gone]\nval: val", ":1: cannot find the train split, gone"),
     TEXT("d.yaml", "train: train\nval: val\nnc: 2\nnames: [a]", ":3: 2 classes are stated"),
+    {"d.yaml", "indent with spaces, not tabs", {{"d.yaml", "names:\n\t0: a"}}},
     TEXT("d.yaml", "", ":1: expected the keys"),
     TEXT("train.json", "{\n\"images\": [", ":2: this is not valid JSON"),
     TEXT("train.json", "[]", ":1: COCO JSON has the arrays"),
@@ -105,10 +108,10 @@ static const example warnings[] = {
     TEXT("x.data", DATA "name=x", ":4: the unknown key \"name\" is ignored; did you mean names?"),
     TEXT("x.data", "classes=2\ntrain=t.txt\nvalid=v.txt", ": class 1 (1) has no box in the train"),
     TEXT("x.data", "train=t.txt", ": there is no valid split"),
-    TEXT("val.json",
-         COCO("b.jpg", CAT,
-              BOX(1, 0, 0, 9, 9) ",{\"image_id\": 7, \"category_id\": 1, \"iscrowd\": 1}"),
-         ": annotations[1]: a crowd region is left out"),
+    {"d.yaml",
+     "c.json: annotations[1]: a crowd region is left out",
+     {{"d.yaml", "train: train\nval: c.json"},
+      {"c.json", COCO("val/b.jpg", CAT, BOX(1, 0, 0, 9, 9) "," CROWD)}}},
 };
 
 static kiln_dataset_report check(const char *path, const kiln_model_info *model)
@@ -210,6 +213,12 @@ static void check_insists_on_a_train_split(void **state)
     enter_changed((test_file[3]){{"x.data", "train=gone\nvalid=v.txt"}});
     kiln_dataset_report report = check("x.data", NULL);
     assert_true(report.errors == 1 && report.warnings == 0 && report.faults[0].is_error);
+    kiln_dataset_report_free(&report);
+
+    enter_changed((test_file[3]){{"x.data", "valid=v.txt"}});
+    report = check("x.data", NULL);
+    assert_true(report.errors == 0 && report.warnings == 1);
+    assert_string_equal(report.faults[0].kind, "no-train");
     kiln_dataset_report_free(&report);
 }
 

@@ -134,7 +134,7 @@ static void folders_with_splits(void **state)
 {
     (void)state;
     ENTER_TREE({"Train/a.jpg"}, {"Train/a.txt", A}, {"Train/classes.txt", NAMES}, {"val/b.jpg"},
-               {"val/b.txt", B}, {"val/classes.txt", NAMES});
+               {"val/b.txt", B}, {"val/labels/b.txt", B}, {"val/classes.txt", NAMES});
     assert_opens_clean(".");
     ENTER_TREE({"images/train2017/a.jpg"}, {"labels/train2017/a.txt", A}, {"images/val2017/b.jpg"},
                {"labels/val2017/b.txt", B}, {"labels/classes.txt", NAMES});

@@ -122,6 +122,7 @@ void kiln_catalog_free(kiln_catalog *catalog)
         kiln_entry *entry = &catalog->entries.items[i];
         free(entry->path);
         free(entry->label_path);
+        free(entry->label_copy);
         free(entry->boxes.items);
         free(entry->labels.items);
         kiln_faults_free(&entry->faults);

@@ -24,7 +24,7 @@ typedef struct kiln_entry {
     bool from_coco;
     double stated_width, stated_height;
     KILN_LIST(kiln_written_box) boxes;
-    char *label_path;
+    char *label_path, *label_copy; /* the second is another file of the same content, if any */
 
     int width, height; /* 0 if the image is unreadable */
     KILN_LIST(kiln_label) labels;

@@ -59,6 +59,9 @@ void kiln_read_class_names(kiln_catalog *catalog, const char *path)
     for (char *line; (line = kiln_lines_next(&lines));) {
         line = kiln_trim(line);
         if (!kiln_allocated(&catalog->faults, KILN_PUSH(names, line))) break;
+        if (!kiln_is_utf8(line))
+            kiln_add_error(&catalog->faults, "classes",
+                           "%s:%d: this is not UTF-8; save it as UTF-8 text", path, lines.number);
         named += *line != 0;
         if (*line) through_last = names.count;
     }

@@ -47,12 +47,6 @@ bool kiln_went_well(kiln_faults *faults, const char *kind, kiln_status status,
     return !status;
 }
 
-bool kiln_allocated(kiln_faults *faults, bool succeeded)
-{
-    faults->out_of_memory |= !succeeded;
-    return succeeded;
-}
-
 void kiln_faults_move(kiln_faults *to, kiln_faults *from)
 {
     for (size_t i = 0; i < from->list.count; i++)

@@ -22,7 +22,11 @@ bool kiln_went_well(kiln_faults *faults, const char *kind, kiln_status status,
                     const kiln_error *err);
 
 /* Returns `succeeded`, and records that memory ran out if it is false. */
-bool kiln_allocated(kiln_faults *faults, bool succeeded);
+static inline bool kiln_allocated(kiln_faults *faults, bool succeeded)
+{
+    faults->out_of_memory |= !succeeded;
+    return succeeded;
+}
 
 void kiln_faults_move(kiln_faults *to, kiln_faults *from);
 void kiln_faults_free(kiln_faults *faults);

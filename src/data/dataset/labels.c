@@ -138,7 +138,9 @@ void kiln_read_label_file(kiln_entry *entry)
     const int found = kiln_find_label_files(entry->path, &first, &second);
     if (found == 0) return;
     entry->label_path = strdup(first.text);
-    if (!kiln_allocated(&entry->faults, entry->label_path)) return;
+    entry->label_copy = found == 2 ? strdup(second.text) : NULL;
+    if (!kiln_allocated(&entry->faults, entry->label_path && (found == 1 || entry->label_copy)))
+        return;
     if (found == 2 && !same_content(first.text, second.text))
         kiln_add_error(&entry->faults, "ambiguous",
                        "%s has two label files that differ, %s and %s; remove one", entry->path,

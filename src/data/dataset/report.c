@@ -30,9 +30,12 @@ static void check_against_model(kiln_catalog *catalog, const kiln_model_info *mo
                          path, tiny, least_pixels, model->width, model->height);
 }
 
-/* Opening bears a missing train split, for the sake of evaluation; a check does not. */
-static void insist_on_train(kiln_catalog *catalog)
+/* Opening bears a lost train split for the sake of evaluation. To a check it is an error, and
+ * one that was never named is a warning. */
+static void insist_on_train(kiln_catalog *catalog, const char *path)
 {
+    for (size_t i = 0; i < catalog->entries.count; i++)
+        if (catalog->entries.items[i].split == KILN_TRAIN) return;
     for (size_t i = 0; i < catalog->faults.list.count; i++) {
         kiln_fault *fault = &catalog->faults.list.items[i];
         if (fault->is_error || strcmp(fault->message, catalog->absent[KILN_TRAIN].message) != 0)
@@ -40,6 +43,9 @@ static void insist_on_train(kiln_catalog *catalog)
         fault->is_error = true;
         catalog->faults.errors++;
     }
+    if (catalog->faults.errors == 0)
+        kiln_add_warning(&catalog->faults, "no-train",
+                         "%s: there is no train split, so this serves only for evaluation", path);
 }
 
 static int rising(const void *left, const void *right)
@@ -109,7 +115,7 @@ kiln_status kiln_dataset_check(const char *path, const kiln_model_info *model, i
     kiln_catalog catalog;
     kiln_status status = kiln_catalog_read(path, true, threads, &catalog, err);
     if (!status) {
-        insist_on_train(&catalog);
+        insist_on_train(&catalog, path);
         if (model) check_against_model(&catalog, model, path);
         if (!take_census(&catalog, out)) status = kiln_out_of_memory(err);
     }

@@ -141,12 +141,13 @@ static void find_shared_images(kiln_catalog *catalog)
 static void find_orphan_labels(kiln_catalog *catalog)
 {
     const kiln_strings *seen = &catalog->label_files;
-    const char **used = calloc(catalog->entries.count + 1, sizeof *used);
+    const char **used = calloc(2 * catalog->entries.count + 1, sizeof *used);
     if (!kiln_allocated(&catalog->faults, used)) return;
     size_t count = 0;
     for (size_t i = 0; i < catalog->entries.count; i++) {
         const kiln_entry *entry = &catalog->entries.items[i];
         if (entry->label_path) used[count++] = entry->label_path;
+        if (entry->label_copy) used[count++] = entry->label_copy;
     }
     qsort(used, count, sizeof *used, kiln_compare_strings);
     for (size_t i = 0; i < seen->count; i++)

@@ -182,8 +182,9 @@ static bool load(reading *file)
         for (size_t i = 0; parser.error == YAML_READER_ERROR && i < parser.problem_offset; i++)
             line += lines.next[i] == '\n';
         if (!loaded && kiln_allocated(faults, parser.problem))
-            kiln_add_error(faults, "syntax", "%s:%zu: this is not valid YAML: %s", file->path, line,
-                           parser.problem);
+            kiln_add_error(faults, "syntax", "%s:%zu: this is not valid YAML: %s%s", file->path,
+                           line, parser.problem,
+                           strstr(lines.next, "\n\t") ? "; indent with spaces, not tabs" : "");
         yaml_parser_delete(&parser);
     }
     kiln_lines_close(&lines);
