@@ -177,41 +177,63 @@ kiln_status kiln_cfg_set(kiln_cfg_section *section, const char *key, const char 
     return KILN_OK;
 }
 
-static void write_with_value(const char *line, const char *value, FILE *stream)
+/* Copies the lines from number `next` up to but not including `end`. */
+static void copy_lines(const kiln_cfg *cfg, int next, int end, FILE *stream)
 {
-    const char *start = strchr(line, '=') + 1;
-    start += strspn(start, blanks);
-    const char *end = start + strcspn(start, "#");
-    while (strchr(blanks, end[-1]))
-        end--;
-    fprintf(stream, "%.*s%s%s\n", (int)(start - line), line, value, end);
+    for (; next < end; next++)
+        fprintf(stream, "%s\n", cfg->lines.items[next - 1]);
 }
 
-/* Writes the lines from index `from` up to but not including `to`, and returns `to`. */
-static int copy_lines(const kiln_cfg *cfg, int from, int to, FILE *stream)
+/* Where the text before a line's comment ends. */
+static const char *end_of_content(const char *line)
 {
-    for (int i = from; i < to; i++)
-        fprintf(stream, "%s\n", cfg->lines.items[i]);
-    return to;
+    const char *end = line + strcspn(line, "#");
+    while (strchr(blanks, end[-1]))
+        end--;
+    return end;
+}
+
+/* Darknet would take a comment after a name for a part of it, so that gets its own line. */
+static void write_tail(const char *line, bool after_name, FILE *stream)
+{
+    const char *comment = strchr(line, '#');
+    if (comment && after_name)
+        fprintf(stream, "\n%s\n", comment);
+    else
+        fprintf(stream, "%s\n", end_of_content(line));
+}
+
+static void write_entry(const kiln_cfg_entry *entry, const char *line, FILE *stream)
+{
+    const char *value = strchr(line, '=') + 1;
+    value += strspn(value, blanks);
+    if (entry->changed)
+        fprintf(stream, "%.*s%s", (int)(value - line), line, entry->value);
+    else
+        fwrite(line, 1, end_of_content(line) - line, stream);
+    write_tail(line, !strchr("+-.0123456789", *entry->value), stream);
 }
 
 void kiln_cfg_write(const kiln_cfg *cfg, FILE *stream)
 {
-    int written = 0;
+    int next = 1;
     for (size_t s = 0; s < cfg->sections.count; s++) {
         const kiln_cfg_section *section = &cfg->sections.items[s];
-        written = copy_lines(cfg, written, section->line, stream);
+        const char *header = cfg->lines.items[section->line - 1];
+        copy_lines(cfg, next, section->line, stream);
+        fwrite(header, 1, end_of_content(header) - header, stream);
+        write_tail(header, true, stream);
+        next = section->line + 1;
         for (size_t e = 0; e < section->entries.count; e++) {
             const kiln_cfg_entry *entry = &section->entries.items[e];
             if (!entry->line) {
                 fprintf(stream, "%s=%s\n", entry->key, entry->value);
-            } else if (entry->changed) {
-                written = copy_lines(cfg, written, entry->line - 1, stream);
-                write_with_value(cfg->lines.items[written++], entry->value, stream);
-            } else {
-                written = copy_lines(cfg, written, entry->line, stream);
+                continue;
             }
+            copy_lines(cfg, next, entry->line, stream);
+            write_entry(entry, cfg->lines.items[entry->line - 1], stream);
+            next = entry->line + 1;
         }
     }
-    copy_lines(cfg, written, (int)cfg->lines.count, stream);
+    copy_lines(cfg, next, (int)cfg->lines.count + 1, stream);
 }

@@ -50,5 +50,6 @@ kiln_cfg_entry *kiln_cfg_find(const kiln_cfg_section *section, const char *key);
 kiln_status kiln_cfg_set(kiln_cfg_section *section, const char *key, const char *value,
                          kiln_error *err);
 
-/* Writes the text as it was read, but for the values that were set, and with LF line endings. */
+/* Writes the text as it was read, but for the values that were set, and in a form that Darknet
+ * reads the same way: LF line endings, and no comment on the line of a name. */
 void kiln_cfg_write(const kiln_cfg *cfg, FILE *stream);

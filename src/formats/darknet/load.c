@@ -17,12 +17,29 @@ static void free_description(void *description)
 
 static const kiln_model_format format = {kiln_darknet_build, kiln_darknet_save, free_description};
 
+/* A file that was cut within its last head is still a cfg, and its weights still fit. The only sign
+ * is that this head has the first one's keys in their order, but stops before they do. */
+static void doubt_short_head(const kiln_keys *last)
+{
+    int layer = 0;
+    while (!kiln_section_kind_of(last->cfg, layer)->is_head)
+        layer++;
+    const kiln_cfg_section *first = kiln_cfg_layer(last->cfg, layer);
+    const size_t count = last->section->entries.count;
+    if (count >= first->entries.count) return;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(first->entries.items[i].key, last->section->entries.items[i].key) != 0) return;
+    kiln_key_notify(last, NULL, "ends before '%.60s', which the head at line %d has; is the file cut short?",
+                    first->entries.items[count].key, first->line);
+}
+
 /* What the last layer says about the whole. */
-static kiln_status read_ending(kiln_model *model, kiln_error *err)
+static kiln_status read_ending(kiln_model *model, const kiln_notices *notices, kiln_error *err)
 {
     const kiln_darknet *darknet = model->description;
     const int last = model->info.layers - 1;
     kiln_keys keys = kiln_keys_of(&darknet->cfg, last);
+    keys.notices = notices;
     keys.obstacle = &model->recipe.obstacle;
     if (!model->info.is_detector) {
         const kiln_shape *output = &model->layers[last].output;
@@ -35,6 +52,8 @@ static kiln_status read_ending(kiln_model *model, kiln_error *err)
         /* The weights might still fit, and the boxes of the lost head would be missing. */
         kiln_key_fail(&keys, NULL, KILN_BAD_FILE,
                       "ends a detector, but is not a head; is the file cut short?");
+    } else {
+        doubt_short_head(&keys);
     }
     return kiln_keys_check(&keys, err);
 }
@@ -57,7 +76,7 @@ kiln_status kiln_darknet_load(const char *path, const char *text, const kiln_mod
         info->is_detector |= kiln_section_kind_of(cfg, layer)->is_head;
     KILN_TRY(kiln_darknet_read_net(model, &options->notices, err));
     KILN_TRY(kiln_darknet_survey(model, &options->notices, err));
-    KILN_TRY(read_ending(model, err));
+    KILN_TRY(read_ending(model, &options->notices, err));
     info->weights_bytes = KILN_WEIGHTS_HEADER_BYTES + info->parameters * sizeof(float);
 
     if (adaptation->classes && !info->is_detector)

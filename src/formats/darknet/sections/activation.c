@@ -52,8 +52,8 @@ kiln_value kiln_normalise_across(kiln_graph *g, kiln_value x, int axis, kiln_act
         x = kiln_binary(g, KILN_SUBTRACT, x, kiln_reduce(g, KILN_MAXIMUM, x, 1u << axis));
     /* Exponentials, and sums of many channels, soon pass the range of f16. */
     const kiln_value terms = kiln_keep_wide(g, kiln_apply(g, x, function));
-    const kiln_value sum = kiln_keep_wide(g, kiln_reduce(g, KILN_SUM, terms, 1u << axis));
-    return kiln_binary(g, KILN_DIVIDE_BY, terms, kiln_keep_wide(g, kiln_affine(g, sum, 1, 1e-4f)));
+    const kiln_value sum = kiln_reduce(g, KILN_SUM, terms, 1u << axis);
+    return kiln_binary(g, KILN_DIVIDE_BY, terms, kiln_affine(g, sum, 1, 1e-4f));
 }
 
 kiln_value kiln_layer_activate(kiln_layer *layer, const kiln_named_activation *f, kiln_value x)

@@ -54,8 +54,7 @@ static kiln_yolo_loss read_loss(kiln_keys *keys)
                                         [KILN_SQUARED_ERROR] = "mse"};
     const kiln_words losses = KILN_WORDS_OF(kinds);
     const kiln_words overlaps = {kinds, KILN_SQUARED_ERROR, sizeof kinds[0]};
-    kiln_yolo_loss loss;
-    memset(&loss, 0, sizeof loss); /* padding too, as attributes are compared as bytes */
+    kiln_yolo_loss loss = {0};
     loss.ignore_thresh = read_weight(keys, "ignore_thresh", 0.5);
     loss.truth_thresh = read_weight(keys, "truth_thresh", 1);
     loss.iou_thresh = read_weight(keys, "iou_thresh", 1);
