@@ -14,15 +14,10 @@ static kiln_status load_names(kiln_model *model, const kiln_source *source, cons
     if (!path && !adaptation->classes && kiln_is_file(source->names.text))
         path = source->names.text;
     const char **names;
-    int count = classes;
-    if (path && !adaptation->names)
-        KILN_TRY(kiln_names_read(path, &names, &count, err));
-    else
-        KILN_TRY(kiln_names_copy(adaptation->names, classes, &names, err));
+    KILN_TRY(path && !adaptation->names ? kiln_names_read(path, classes, &names, err)
+                                        : kiln_names_copy(adaptation->names, classes, &names, err));
     model->info.names = names;
-    if (count == classes) return KILN_OK;
-    return kiln_fail(err, KILN_BAD_FILE, "%s has %d lines of names, but %s has %d classes", path,
-                     count, source->cfg.text, classes);
+    return KILN_OK;
 }
 
 /* Sets *path to NULL where the weights are to be random. */

@@ -31,25 +31,42 @@ kiln_status kiln_names_copy(const char *const *names, int count, const char ***o
     return KILN_OK;
 }
 
-kiln_status kiln_names_read(const char *path, const char ***out, int *count, kiln_error *err)
+typedef KILN_LIST(const char *) name_list;
+
+/* Leaves out the blank lines at the end, and counts the lines that are not blank. */
+static kiln_status read_lines(kiln_lines *lines, const char *path, name_list *out, int *named,
+                              kiln_error *err)
+{
+    size_t through_last = 0;
+    for (char *line; (line = kiln_lines_next(lines));) {
+        line = kiln_trim(line);
+        if (!kiln_is_utf8(line))
+            return kiln_fail(err, KILN_BAD_FILE, "%s:%d: this is not UTF-8; save it as UTF-8 text",
+                             path, lines->number);
+        if (!KILN_PUSH(*out, line)) return kiln_out_of_memory(err);
+        if (*line) through_last = out->count;
+        *named += *line != 0;
+    }
+    out->count = through_last;
+    return KILN_OK;
+}
+
+kiln_status kiln_names_read(const char *path, int classes, const char ***out, kiln_error *err)
 {
     *out = NULL;
-    *count = 0;
     kiln_lines lines;
     KILN_TRY(kiln_lines_open(path, &lines, err));
-    KILN_LIST(const char *) names = {0};
-    kiln_status status = KILN_OK;
-    for (char *line; !status && (line = kiln_lines_next(&lines));) {
-        line = kiln_trim(line);
-        if (*line) *count = lines.number;
-        if (!kiln_is_utf8(line))
-            status =
-                kiln_fail(err, KILN_BAD_FILE, "%s:%d: this is not UTF-8; save it as UTF-8 text",
-                          path, lines.number);
-        else if (!KILN_PUSH(names, line))
-            status = kiln_out_of_memory(err);
+    name_list names = {0};
+    int named = 0;
+    kiln_status status = read_lines(&lines, path, &names, &named, err);
+    if (!status && named == classes) {
+        for (size_t i = 0, kept = 0; i < names.count; i++)
+            if (*names.items[i]) names.items[kept++] = names.items[i];
+    } else if (!status && names.count != (size_t)classes) {
+        status = kiln_fail(err, KILN_BAD_FILE, "%s has %d name%s, but the model has %d class%s", path,
+                           named, named == 1 ? "" : "s", classes, classes == 1 ? "" : "es");
     }
-    if (!status) status = kiln_names_copy(names.items, *count, out, err);
+    if (!status) status = kiln_names_copy(names.items, classes, out, err);
     free(names.items);
     kiln_lines_close(&lines);
     return status;

@@ -3,16 +3,15 @@
 #include "base/text.h"
 
 #include <string.h>
-#include <strings.h>
 
 static kiln_status beside_cfg(kiln_source *source, kiln_error *err)
 {
-    const char *cfg = source->cfg.text, *extension = kiln_path_extension(cfg);
-    const int stem = (int)(extension - cfg);
-    if (strcasecmp(extension, ".weights") == 0)
+    const char *cfg = source->cfg.text;
+    const int stem = (int)(kiln_path_extension(cfg) - cfg);
+    if (kiln_has_extension(cfg, ".weights"))
         return kiln_fail(err, KILN_INVALID,
                          "%s holds only weights; the model is the cfg that goes with them", cfg);
-    if (strcasecmp(extension, ".onnx") == 0)
+    if (kiln_has_extension(cfg, ".onnx"))
         return kiln_fail(err, KILN_UNSUPPORTED, "%s: Kiln does not read ONNX models yet", cfg);
     KILN_TRY(kiln_path_format(&source->weights, err, "%.*s.weights", stem, cfg));
     return kiln_path_format(&source->names, err, "%.*s.names", stem, cfg);
