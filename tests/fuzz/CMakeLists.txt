@@ -20,3 +20,8 @@ add_dataset_fuzzer(names x.names x.data)
 add_dataset_fuzzer(data x.data x.data)
 add_dataset_fuzzer(yaml x.yaml x.yaml)
 add_dataset_fuzzer(coco x.json x.json)
+
+foreach(name cfg weights npy safetensors)
+  add_fuzzer(${name} formats.c)
+  target_compile_definitions(fuzz_${name} PRIVATE READ=read_${name})
+endforeach()

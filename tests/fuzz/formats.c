@@ -1,0 +1,46 @@
+/* Fuzzes the readers of model and tensor files. READ names one of the functions here. */
+#include "support/models.h"
+
+#include "formats/npy.h"
+#include "formats/safetensors.h"
+
+#include <stdlib.h>
+
+void read_cfg(const char *path)
+{
+    test_log log;
+    const kiln_model_options options = {.policy = KILN_WEIGHTS_NONE, .notices = test_log_notices(&log)};
+    const kiln_adaptation adaptations[] = {{0}, {.classes = 3, .steps = 100, .batch = 6}};
+    for (int i = 0; i < KILN_LENGTH(adaptations); i++) {
+        kiln_model *model;
+        kiln_model_load_adapted(path, &options, &adaptations[i], &model, NULL);
+        kiln_model_free(model);
+    }
+}
+
+void read_weights(const char *path)
+{
+    kiln_model *model;
+    test_try_model(test_detector_cfg, (kiln_model_options){path, .policy = KILN_WEIGHTS_START}, NULL, &model, NULL);
+    kiln_model_free(model);
+}
+
+void read_npy(const char *path)
+{
+    kiln_array array;
+    kiln_npy_read(path, &array, NULL);
+    free(array.values);
+}
+
+void read_safetensors(const char *path)
+{
+    kiln_safetensors *file;
+    kiln_safetensors_open(path, &file, NULL);
+    kiln_safetensors_close(file);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    READ(test_write_bytes("fuzzed", bytes, size).text);
+    return 0;
+}
