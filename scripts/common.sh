@@ -8,8 +8,7 @@ build_packages=(
     build-essential cmake ninja-build pkg-config
     libpthreadpool-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev
-    libavcodec-dev libswscale-dev
-    libjansson-dev libyaml-dev libxxhash-dev libxxhash-dev
+    libjansson-dev libyaml-dev libxxhash-dev
     libcairo2-dev fonts-dejavu-core
 )
 test_packages=(
