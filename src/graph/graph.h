@@ -75,9 +75,12 @@ kiln_value kiln_keep_precise(kiln_graph *g, kiln_value value);
 /* The node as a call on dense views with no data. */
 kiln_call kiln_graph_call(const kiln_graph *g, const kiln_node *node);
 
+/* NULL for an input or a parameter. Adding a node invalidates the pointer. */
+kiln_node *kiln_producer(const kiln_graph *g, kiln_value value);
+
 /* Makes every node and output that reads `from` read `to`. Call kiln_graph_tidy() afterwards. */
 void kiln_graph_replace(kiln_graph *g, kiln_value from, kiln_value to);
 
-/* Drops the nodes and optional results that no output needs, and moves nodes as little as it takes
- * for each to follow its inputs. */
+/* Drops the nodes that no output needs, and moves nodes as little as it takes for each to follow
+ * its inputs. */
 void kiln_graph_tidy(kiln_graph *g);

@@ -44,7 +44,10 @@
     X(RESAMPLE, resample)           /* frames, their offsets -> x */                               \
     X(AUGMENT_DRAW, augment_draw)   /* frames, offsets, labels, offsets, picks, controls */        \
                                     /* -> scenes, labels, label counts */                          \
-    X(AUGMENT_PAINT, augment_paint) /* frames, scenes, labels, label counts, controls -> x */      \
+    X(AUGMENT_PAINT, augment_paint) /* frames, scenes -> x */                                      \
+    X(AUGMENT_DEGRADE,                                                                             \
+      augment_degrade) /* x, scenes, labels, counts, controls, [x blurred along */                 \
+    /* rows] -> y: without the last operand, that blur; with it, the rest and the noise */         \
     /* update.c */                                                                                 \
     X(UPDATE, update) /* gradients, rules, controls, and in place: parameters, velocity, average   \
                        */
@@ -155,4 +158,37 @@ typedef struct kiln_call {
     kiln_op_id op;
     kiln_attr attr;
     kiln_view in[KILN_MAX_INPUTS], out[KILN_MAX_OUTPUTS];
+    int64_t items; /* independent pieces of the reference's work; see references.h */
 } kiln_call;
+
+/* The input position that tap number `tap` reads when the window is at `place` along `axis`. */
+KILN_INLINE int64_t kiln_tap(const kiln_window *w, int axis, int64_t place, int64_t tap)
+{
+    return place * w->stride[axis] - w->pad_before[axis] + tap * w->dilation[axis];
+}
+
+/* The inverse: the place at which `tap` reads `position`, or -1. */
+KILN_INLINE int64_t kiln_place(const kiln_window *w, int axis, int64_t position, int64_t tap)
+{
+    const int64_t start = position + w->pad_before[axis] - tap * w->dilation[axis];
+    return start >= 0 && start % w->stride[axis] == 0 ? start / w->stride[axis] : -1;
+}
+
+KILN_INLINE bool kiln_inside(const kiln_shape *map, int64_t row, int64_t column)
+{
+    return row >= 0 && column >= 0 && row < map->dims[2] && column < map->dims[3];
+}
+
+KILN_INLINE int64_t kiln_pixels(const kiln_view *map)
+{
+    return map->shape.dims[0] * map->shape.dims[2] * map->shape.dims[3];
+}
+
+/* Writes one channel's mean to results[0] and its variance to results[1]. */
+KILN_INLINE void kiln_store_moments(const kiln_view *results, int64_t channel, double sum,
+                                    double squares, int64_t count)
+{
+    const double mean = sum / (double)count, spread = squares - sum * mean;
+    kiln_store(&results[0], channel, mean);
+    kiln_store(&results[1], channel, (spread < 0 ? 0 : spread) / (double)KILN_MAX(count - 1, 1));
+}

@@ -50,3 +50,40 @@ kiln_value kiln_spread(kiln_graph *g, kiln_value x, kiln_slice_attr slice);
 /* The layer's output tensor in Darknet: for a YOLO head the shape of `raw`, for a region head
  * N x H x W x slots x (5 + classes). */
 kiln_value kiln_head_output(kiln_graph *g, kiln_value raw, const kiln_head *head);
+
+typedef struct kiln_decoded {
+    kiln_value objectness; /* N x boxes: cells row by row, slots innermost */
+    /* N x boxes x (4 + classes): centre and size as fractions of the input, then each class's
+     * score. A row is written only if its objectness is above the threshold. */
+    kiln_value rows;
+} kiln_decoded;
+
+kiln_decoded kiln_head_decode(kiln_graph *g, kiln_value raw, kiln_value threshold,
+                              const kiln_head *head);
+
+/* Each image's boxes: N x most x 5 words that hold kiln_labels, and N counts. */
+typedef struct kiln_truth {
+    kiln_value labels, counts;
+} kiln_truth;
+
+typedef struct kiln_head_loss {
+    kiln_value gradient; /* Darknet's deltas, negated */
+    kiln_value terms;    /* the KILN_LOSS_TERMS sums from which the printed loss is made */
+} kiln_head_loss;
+
+kiln_head_loss kiln_head_loss_of(kiln_graph *g, kiln_value raw, kiln_truth truth,
+                                 kiln_value class_weights, const kiln_head *head,
+                                 const kiln_yolo_loss *loss);
+
+/* Items of differing sizes: bytes, and where each item starts, followed by where the last ends. */
+typedef struct kiln_ragged_value {
+    kiln_value bytes, offsets;
+} kiln_ragged_value;
+
+/* The network's input, from one kiln_frame for each image of the batch. */
+kiln_value kiln_resample(kiln_graph *g, kiln_ragged_value frames, const kiln_image_attr *attr);
+
+/* A training batch. `picks` has KILN_SCENE_LAYERS indices into `frames` and `labels` a sample. */
+kiln_value kiln_augment(kiln_graph *g, kiln_ragged_value frames, kiln_ragged_value labels,
+                        kiln_value picks, kiln_value controls, const kiln_image_attr *attr,
+                        kiln_truth *truth);

@@ -4,6 +4,7 @@
 #include "base/common.h"
 
 #include <Random123/philox.h>
+#include <math.h>
 
 /* Keeps the streams of one seed apart. */
 typedef enum kiln_purpose {
@@ -60,4 +61,10 @@ KILN_INLINE float kiln_random_factor(kiln_random *stream, float most)
 {
     const float factor = kiln_random_uniform(stream, 1, most);
     return kiln_random_bits(stream) & 1 ? factor : 1 / factor;
+}
+
+KILN_INLINE float kiln_random_gaussian(kiln_random *stream)
+{
+    const float radius = sqrtf(-2 * logf(1 - kiln_random_uniform(stream, 0, 1)));
+    return radius * cosf(kiln_random_uniform(stream, 0, 6.2831853f));
 }

@@ -1,0 +1,38 @@
+/* The reference for the update of all parameters, which are blocks x KILN_PARAM_BLOCK floats. */
+#pragma once
+
+#include "graph/op.h"
+#include "math/update.h"
+
+enum {
+    KILN_UPDATE_GRADIENTS,
+    KILN_UPDATE_RULES,
+    KILN_UPDATE_CONTROLS,
+    KILN_UPDATE_WEIGHTS,
+    KILN_UPDATE_VELOCITY,
+    KILN_UPDATE_AVERAGE,
+};
+
+/* Updates `count` floats of one block, from the float numbered `first`. */
+KILN_INLINE void kiln_update_run(const kiln_call *call, int64_t block, int64_t first, int count)
+{
+    const kiln_controls *controls = (const kiln_controls *)call->in[KILN_UPDATE_CONTROLS].data;
+    const kiln_change change =
+        kiln_change_of((const kiln_rule *)call->in[KILN_UPDATE_RULES].data + block, controls);
+    const float *__restrict gradients = (const float *)call->in[KILN_UPDATE_GRADIENTS].data + first;
+    float *__restrict weights = (float *)call->in[KILN_UPDATE_WEIGHTS].data + first;
+    float *__restrict velocity = (float *)call->in[KILN_UPDATE_VELOCITY].data + first;
+    for (int i = 0; i < count; i++)
+        kiln_apply_change(change, gradients[i], &weights[i], &velocity[i]);
+
+    const float averaging = controls->averaging;
+    if (!kiln_present(&call->in[KILN_UPDATE_AVERAGE]) || averaging == 0) return;
+    float *__restrict average = (float *)call->in[KILN_UPDATE_AVERAGE].data + first;
+    for (int i = 0; i < count; i++)
+        average[i] += averaging * (weights[i] - average[i]);
+}
+
+KILN_INLINE void kiln_reference_update(const kiln_call *call, int64_t item)
+{
+    kiln_update_run(call, item / call->in[0].shape.dims[1], item, 1);
+}

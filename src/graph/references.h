@@ -1,0 +1,14 @@
+/* Every op's reference: kiln_reference_NAME(call, item) does one of call->items independent pieces
+ * of work, for any types and strides, in double precision. Plain, slow, and compiled for the GPU
+ * as well, so that each device can run every op. */
+#pragma once
+
+#include "graph/ops/conv.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/image.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/norm.h"
+#include "graph/ops/pool.h"
+#include "graph/ops/reduce.h"
+#include "graph/ops/update.h"
+#include "graph/ops/yolo.h"
