@@ -99,6 +99,8 @@ KILN_INLINE uint16_t kiln_bf16_of_float(float value)
     return (uint16_t)(value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+#define KILN_LARGEST_F16 65504.f
+
 /* The GPU back end names its own type. */
 #ifndef KILN_HALF
 #define KILN_HALF _Float16

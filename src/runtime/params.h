@@ -2,11 +2,9 @@
  * them. Plans share those copies, and renew what they derive from them when `version` changes. */
 #pragma once
 
-#include "base/error.h"
 #include "base/list.h"
-#include "base/view.h"
+#include "runtime/device.h"
 
-#include <kiln/device.h>
 #include <pthread.h>
 
 typedef enum kiln_param_role {
@@ -31,8 +29,7 @@ typedef struct kiln_param {
 enum { KILN_PARAM_BLOCK = 64 };
 
 typedef struct kiln_param_copy {
-    kiln_device *device;
-    float *values;
+    kiln_buffer buffer;
     uint64_t version;
 } kiln_param_copy;
 

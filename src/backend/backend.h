@@ -1,0 +1,111 @@
+/* What a kind of device provides: memory, ordering, and kernels. `context` is one open device.
+ * Work is queued on lanes and runs in order within each; copies go on lane 0. */
+#pragma once
+
+#include "base/error.h"
+#include "graph/op.h"
+
+#include <kiln/device.h>
+
+enum { KILN_MAX_LANES = 4, KILN_MAX_OFFERS = 256, KILN_CONFIG_LENGTH = 6 };
+
+/* Every allocation starts at a multiple of this, and may be read this far past its end. */
+enum { KILN_ALIGNMENT = 256 };
+
+typedef struct kiln_kernel kiln_kernel;
+
+/* One way to run a call. */
+typedef struct kiln_tactic {
+    const kiln_kernel *kernel;
+    int config[KILN_CONFIG_LENGTH]; /* the kernel's own: tile sizes and the like */
+    size_t scratch_bytes;           /* of use only while it runs */
+    size_t packed_bytes;            /* its own between runs; zeroed once */
+    float cost;                     /* estimated microseconds, for choosing without measuring */
+} kiln_tactic;
+
+/* A reference's cost: it is chosen only if nothing else is offered. */
+#define KILN_LAST_RESORT 1e30f
+
+typedef struct kiln_offers {
+    kiln_tactic tactics[KILN_MAX_OFFERS];
+    int count;
+    const kiln_kernel *kernel; /* the one being asked */
+} kiln_offers;
+
+static inline void kiln_offer(kiln_offers *offers, kiln_tactic tactic)
+{
+    tactic.kernel = offers->kernel;
+    if (offers->count < KILN_MAX_OFFERS) offers->tactics[offers->count++] = tactic;
+}
+
+typedef struct kiln_launch {
+    kiln_call call;
+    kiln_tactic tactic;
+    void *scratch, *packed;
+    int lane;
+    bool packed_early;  /* `packed` was finished before the previous kernel began */
+    uint32_t *overflow; /* in pinned memory; set when a value does not fit f16 */
+} kiln_launch;
+
+typedef kiln_status kiln_kernel_function(void *context, const kiln_launch *launch, kiln_error *err);
+
+#define KILN_OP_BIT(ID) ((uint64_t)1 << KILN_OP_##ID)
+
+/* Kernels keep no state: all that they need is in the launch. */
+struct kiln_kernel {
+    const char *name;
+    uint64_t ops; /* a bit for each op that it may be asked about */
+    /* The call's views have their final strides and alignment, but no memory yet. */
+    void (*offer)(void *context, const kiln_call *call, kiln_offers *offers);
+    /* Optional: fills `packed` from a convolution's filters, scale and bias. */
+    kiln_kernel_function *pack;
+    kiln_kernel_function *run;
+};
+
+typedef enum kiln_memory {
+    KILN_DEVICE_MEMORY,
+    KILN_PINNED_MEMORY, /* on the host; kernels can read and write it in place */
+} kiln_memory;
+
+typedef struct kiln_backend {
+    const char *version;
+    bool is_host; /* its memory is the host's, and its work is done when a call returns */
+    int lanes;    /* at most KILN_MAX_LANES */
+    bool narrows; /* has fast kernels for 16-bit feature maps */
+    /* A slice of channels can be a view if it starts at a multiple of this. Kernels may write a
+     * map's padding up to the next multiple, if the pitch leaves room. */
+    int channel_group;
+    int64_t (*pitch)(int64_t channels);
+
+    kiln_status (*count)(int *devices, kiln_error *err);
+    kiln_status (*open)(int index, int threads, void **context, kiln_error *err);
+    void (*close)(void *context);
+    void (*describe)(void *context, kiln_device_info *info);
+    const kiln_kernel *const *(*kernels)(void *context); /* ends with NULL */
+
+    kiln_status (*allocate)(void *context, kiln_memory kind, size_t bytes, void **out,
+                            kiln_error *err);
+    void (*release)(void *context, kiln_memory kind, void *memory);
+    /* Either side may be any memory. Unless it is pinned, a host source is free again on return. */
+    kiln_status (*copy)(void *context, void *to, const void *from, size_t bytes, kiln_error *err);
+    kiln_status (*zero)(void *context, void *memory, size_t bytes, kiln_error *err);
+    kiln_status (*finish)(void *context, kiln_error *err);
+
+    /* `mark` makes the event if *event is NULL. */
+    kiln_status (*mark)(void *context, int lane, void **event, kiln_error *err);
+    kiln_status (*lane_awaits)(void *context, int lane, void *event, kiln_error *err);
+    kiln_status (*host_awaits)(void *context, void *event, kiln_error *err);
+    double (*milliseconds)(void *context, void *from, void *to);
+    void (*free_event)(void *context, void *event);
+
+    /* Optional: what `work` queues is recorded instead, to be replayed in one call. */
+    kiln_status (*record)(void *context, kiln_status (*work)(void *, kiln_error *), void *argument,
+                          void **recording, kiln_error *err);
+    kiln_status (*replay)(void *context, void *recording, kiln_error *err);
+    void (*free_recording)(void *context, void *recording);
+} kiln_backend;
+
+const kiln_backend *kiln_cpu_backend(void);
+
+/* The one symbol of a back end's module. */
+typedef const kiln_backend *kiln_backend_entry(void);

@@ -1,0 +1,248 @@
+/* The CPU as a device: its threads, its memory, and the kernels for its instruction set. */
+#include "backend/cpu/cpu.h"
+
+#include "base/clock.h"
+#include "base/pages.h"
+#include "base/text.h"
+
+#include <pthreadpool.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+extern const kiln_kernel *const kiln_kernels_baseline[], *const kiln_kernels_avx2[],
+                                                             *const kiln_kernels_avx512[];
+
+typedef struct variant {
+    const char *name;
+    const kiln_kernel *const *kernels;
+    bool runs;
+} variant;
+
+/* The tasks that fall to one worker, unless another runs out first and helps. */
+typedef struct share {
+    alignas(128) atomic_int_fast64_t next;
+    int64_t end;
+} share;
+
+struct kiln_cpu {
+    pthreadpool_t pool;
+    int threads;
+    variant variant;
+    share *shares;
+    kiln_task *task;
+    const void *job;
+};
+
+int kiln_cpu_threads(const kiln_cpu *cpu)
+{
+    return cpu->threads;
+}
+
+static void work(void *context, size_t worker)
+{
+    kiln_cpu *cpu = context;
+    for (int i = 0; i < cpu->threads; i++) {
+        share *s = &cpu->shares[(worker + i) % cpu->threads];
+        while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
+            const int64_t index = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
+            if (index < s->end) cpu->task(cpu->job, index, (int)worker);
+        }
+    }
+}
+
+void kiln_cpu_parallel(kiln_cpu *cpu, kiln_task *task, const void *job, int64_t count)
+{
+    cpu->task = task;
+    cpu->job = job;
+    for (int i = 0; i < cpu->threads; i++) {
+        atomic_store_explicit(&cpu->shares[i].next, count * i / cpu->threads, memory_order_relaxed);
+        cpu->shares[i].end = count * (i + 1) / cpu->threads;
+    }
+    pthreadpool_parallelize_1d(cpu->pool, work, cpu, count > 1 ? cpu->threads : 1,
+                               PTHREADPOOL_FLAG_DISABLE_DENORMALS);
+}
+
+/* KILN_CPU in the environment names a variant other than the best that the processor runs. */
+static kiln_status choose_variant(variant *out, kiln_error *err)
+{
+    const variant variants[] = {
+#ifdef __x86_64__
+        {"avx512", kiln_kernels_avx512,
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+             __builtin_cpu_supports("avx512vl")},
+        {"avx2", kiln_kernels_avx2,
+         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
+#endif
+        {"baseline", kiln_kernels_baseline, true},
+    };
+    const char *wanted = getenv("KILN_CPU");
+    if (wanted && !*wanted) wanted = NULL;
+    for (int i = 0; i < KILN_LENGTH(variants); i++)
+        if (variants[i].runs && (!wanted || strcmp(wanted, variants[i].name) == 0)) {
+            *out = variants[i];
+            return KILN_OK;
+        }
+    return kiln_fail(
+        err, KILN_NO_DEVICE,
+        "KILN_CPU=%s is not one of avx512, avx2 and baseline, or this processor lacks it", wanted);
+}
+
+static void close_cpu(void *context)
+{
+    kiln_cpu *cpu = context;
+    pthreadpool_destroy(cpu->pool);
+    free(cpu->shares);
+    free(cpu);
+}
+
+static kiln_status open_cpu(int index, int threads, void **context, kiln_error *err)
+{
+    (void)index;
+    variant chosen;
+    KILN_TRY(choose_variant(&chosen, err));
+    kiln_cpu *cpu = calloc(1, sizeof *cpu);
+    if (!cpu) return kiln_out_of_memory(err);
+    *cpu = (kiln_cpu){pthreadpool_create(threads), threads, chosen,
+                      aligned_alloc(alignof(share), threads * sizeof(share))};
+    if (!cpu->pool || !cpu->shares) {
+        close_cpu(cpu);
+        return kiln_fail(err, KILN_NO_MEMORY, "cannot start %d threads", threads);
+    }
+    *context = cpu;
+    return KILN_OK;
+}
+
+static kiln_status count(int *devices, kiln_error *err)
+{
+    (void)err;
+    *devices = 1;
+    return KILN_OK;
+}
+
+/* Copies the text after `key` and a colon in one of the kernel's reports, if it is there. */
+static void read_report(const char *path, const char *key, char *out, size_t size)
+{
+    kiln_lines lines;
+    if (kiln_lines_open(path, &lines, NULL)) return;
+    for (char *line; (line = kiln_lines_next(&lines));)
+        if (strncmp(line, key, strlen(key)) == 0 && strchr(line, ':')) {
+            kiln_format(out, size, "%s", kiln_trim(strchr(line, ':') + 1));
+            break;
+        }
+    kiln_lines_close(&lines);
+}
+
+static void describe(void *context, kiln_device_info *info)
+{
+    const kiln_cpu *cpu = context;
+    *info = (kiln_device_info){"cpu", "processor", .cores = cpu->threads};
+    read_report("/proc/cpuinfo", "model name", info->name, sizeof info->name);
+    kiln_format(info->details, sizeof info->details, "%s", cpu->variant.name);
+    char kilobytes[32] = "";
+    read_report("/proc/meminfo", "MemAvailable", kilobytes, sizeof kilobytes);
+    info->total_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    info->free_bytes = kilobytes[0] ? strtoull(kilobytes, NULL, 10) * 1024 : info->total_bytes;
+}
+
+static const kiln_kernel *const *kernels(void *context)
+{
+    return ((const kiln_cpu *)context)->variant.kernels;
+}
+
+static int64_t pitch(int64_t channels)
+{
+    return channels;
+}
+
+static kiln_status allocate(void *context, kiln_memory kind, size_t bytes, void **out,
+                            kiln_error *err)
+{
+    (void)context, (void)kind;
+    *out = kiln_pages_allocate(bytes);
+    return *out ? KILN_OK
+                : kiln_fail(err, KILN_NO_MEMORY, "cannot take %.0f MB of host memory",
+                            (double)bytes / 1e6);
+}
+
+static void release(void *context, kiln_memory kind, void *memory)
+{
+    (void)context, (void)kind;
+    kiln_pages_free(memory);
+}
+
+static kiln_status copy(void *context, void *to, const void *from, size_t bytes, kiln_error *err)
+{
+    (void)context, (void)err;
+    memcpy(to, from, bytes);
+    return KILN_OK;
+}
+
+static kiln_status zero(void *context, void *memory, size_t bytes, kiln_error *err)
+{
+    (void)context, (void)err;
+    memset(memory, 0, bytes);
+    return KILN_OK;
+}
+
+static kiln_status finish(void *context, kiln_error *err)
+{
+    (void)context, (void)err;
+    return KILN_OK;
+}
+
+/* An event is the time at which it was marked. */
+static kiln_status mark(void *context, int lane, void **event, kiln_error *err)
+{
+    (void)context, (void)lane;
+    if (!*event) *event = malloc(sizeof(double));
+    if (!*event) return kiln_out_of_memory(err);
+    *(double *)*event = kiln_now();
+    return KILN_OK;
+}
+
+static kiln_status host_awaits(void *context, void *event, kiln_error *err)
+{
+    (void)event;
+    return finish(context, err);
+}
+
+static double milliseconds(void *context, void *from, void *to)
+{
+    (void)context;
+    return 1e3 * (*(double *)to - *(double *)from);
+}
+
+static void free_event(void *context, void *event)
+{
+    (void)context;
+    free(event);
+}
+
+const kiln_backend *kiln_cpu_backend(void)
+{
+    static const kiln_backend backend = {
+        .version = KILN_VERSION,
+        .is_host = true,
+        .lanes = 1,
+        .channel_group = 1,
+        .pitch = pitch,
+        .count = count,
+        .open = open_cpu,
+        .close = close_cpu,
+        .describe = describe,
+        .kernels = kernels,
+        .allocate = allocate,
+        .release = release,
+        .copy = copy,
+        .zero = zero,
+        .finish = finish,
+        .mark = mark,
+        .host_awaits = host_awaits,
+        .milliseconds = milliseconds,
+        .free_event = free_event,
+    };
+    return &backend;
+}

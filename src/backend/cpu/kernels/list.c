@@ -1,0 +1,41 @@
+/* This instruction set's kernels, and the one that runs any op by its reference. */
+#include "backend/cpu/kernels/vector.h"
+
+#include "graph/definition.h"
+
+/* Enough pieces to share out, whether an item is one element or one channel. */
+enum { REFERENCE_TASKS = 64 };
+
+static void reference_task(const void *job, int64_t index, int worker)
+{
+    (void)worker;
+    const kiln_call *call = job;
+    kiln_reference(call, call->items * index / REFERENCE_TASKS,
+                   call->items * (index + 1) / REFERENCE_TASKS);
+}
+
+static kiln_status run_reference(void *cpu, const kiln_launch *launch, kiln_error *err)
+{
+    (void)err;
+    kiln_cpu_parallel(cpu, reference_task, &launch->call, REFERENCE_TASKS);
+    return KILN_OK;
+}
+
+static void offer_reference(void *cpu, const kiln_call *call, kiln_offers *offers)
+{
+    (void)cpu, (void)call;
+    kiln_offer(offers, (kiln_tactic){.cost = KILN_LAST_RESORT});
+}
+
+static const kiln_kernel reference = {"reference", UINT64_MAX, offer_reference, NULL,
+                                      run_reference};
+
+#define KERNELS(X)                                                                                 \
+    X(direct)                                                                                      \
+    X(winograd)                                                                                    \
+    X(depthwise) X(filter_grad) X(norm) X(sums) X(elementwise) X(pool) X(update) X(input)
+#define DECLARE(name) extern const kiln_kernel VARIANT(kiln_##name);
+#define ADDRESS(name) &VARIANT(kiln_##name),
+KERNELS(DECLARE)
+
+const kiln_kernel *const VARIANT(kiln_kernels)[] = {&reference, KERNELS(ADDRESS) NULL};

@@ -1,0 +1,32 @@
+/* The update of all parameters, a run of blocks at a time. */
+#include "backend/cpu/kernels/vector.h"
+
+#include "graph/ops/update.h"
+
+enum { TASK_BLOCKS = 256 };
+
+static void run_task(const void *job, int64_t index, int worker)
+{
+    (void)worker;
+    const kiln_call *call = job;
+    const int64_t *dims = call->in[0].shape.dims;
+    for (int64_t block = index * TASK_BLOCKS; block < KILN_MIN((index + 1) * TASK_BLOCKS, dims[0]);
+         block++)
+        kiln_update_run(call, block, block * dims[1], (int)dims[1]);
+}
+
+static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+{
+    (void)cpu, (void)call;
+    kiln_offer(offers, (kiln_tactic){0});
+}
+
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+{
+    (void)err;
+    kiln_cpu_parallel(cpu, run_task, &launch->call,
+                      KILN_CEIL_DIV(launch->call.in[0].shape.dims[0], TASK_BLOCKS));
+    return KILN_OK;
+}
+
+const kiln_kernel VARIANT(kiln_update) = {"vector", KILN_OP_BIT(UPDATE), offer, NULL, run};

@@ -1,0 +1,273 @@
+/* 3x3 convolution at stride 1 with a quarter to a half of the multiplications. A task is a block of
+ * tiles and a panel of filters; the block's transformed input stays in the cache for all panels. */
+#include "backend/cpu/kernels/winograd.h"
+
+#include "backend/cpu/kernels/multiply.h"
+
+enum { MOST_TILES = 60, POINTS = WINOGRAD_MOST * WINOGRAD_MOST };
+
+typedef struct job {
+    kiln_convolution c;
+    int size, points; /* a tile's side in the output; its transform's area */
+    int across, down, tiles, block, blocks, panels;
+    /* With few blocks, all are transformed first, so that workers can share one by its panels. */
+    bool shared;
+    int pitch;                    /* floats from one tile's transformed input to the next */
+    size_t input_step, sums_step; /* floats from one point to the next, odd in cache lines */
+    float *bias, *zeros, *filters;
+    float *scratch;
+    size_t worker_floats, shared_floats;
+} job;
+
+static size_t odd_lines(size_t floats)
+{
+    return (KILN_CEIL_DIV(floats, 16) | 1) * 16;
+}
+
+static job job_of(const kiln_convolution *c, int size, int threads)
+{
+    job j = {*c, size, (size + 2) * (size + 2), KILN_CEIL_DIV(c->y.width, size),
+             KILN_CEIL_DIV(c->y.height, size)};
+    j.tiles = c->batch * j.across * j.down;
+    j.panels = KILN_CEIL_DIV(c->count, PANEL);
+    /* Large filters come from far away, so more tiles must share each sweep over them. */
+    const bool large = (size_t)j.points * c->depth * c->count > 200000;
+    j.blocks = KILN_CEIL_DIV(j.tiles, large ? MOST_TILES : c->depth + c->count <= 64 ? 24 : 12);
+    j.block = KILN_CEIL_DIV(j.tiles, j.blocks);
+    if (j.blocks > 1) j.block = KILN_ROUND_UP(j.block, 6);
+    j.blocks = KILN_CEIL_DIV(j.tiles, j.block);
+    j.shared = j.blocks < 2 * threads && j.panels > 1;
+    j.pitch = c->depth >= 256 ? (int)odd_lines(c->depth) : padded(c->depth);
+    j.input_step = odd_lines((size_t)j.block * j.pitch);
+    j.sums_step = odd_lines((size_t)j.block * padded(KILN_MIN(PANEL, c->count)));
+    j.shared_floats = j.shared ? j.blocks * j.points * j.input_step : 0;
+    j.worker_floats = 32 + j.points * (j.sums_step + (j.shared ? 0 : j.input_step));
+    return j;
+}
+
+static size_t filter_floats(const job *j)
+{
+    return (size_t)j->points * j->c.depth * padded(j->c.count);
+}
+
+HOT void transform_filters(const job *j, const int size, int first)
+{
+    const kiln_convolution *c = &j->c;
+    const int side = size + 2, width = padded(KILN_MIN(PANEL, c->count - first));
+    float *panel = j->filters + (size_t)first * j->points * c->depth;
+    for (int channel = 0; channel < c->depth; channel++)
+        for (int k = 0; k < width; k += LANES) {
+            vec taps[9], half[WINOGRAD_MOST * 3], whole[WINOGRAD_MOST];
+            for (int tap = 0; tap < 9; tap++)
+                taps[tap] = kiln_filter_vector(c, 0, first + k, channel, tap / 3, tap % 3);
+            UNROLL for (int s = 0; s < 3; s++) winograd_filter(size, taps + s, 3, half + s, 3);
+            UNROLL for (int r = 0; r < side; r++)
+            {
+                winograd_filter(size, half + 3 * r, 1, whole, 1);
+                UNROLL for (int s = 0; s < side; s++) store(
+                    panel + ((size_t)(r * side + s) * c->depth + channel) * width + k, whole[s]);
+            }
+        }
+}
+
+typedef struct corner {
+    int n, y, x;
+} corner;
+
+static corner corner_of(const job *j, int tile)
+{
+    return (corner){tile / j->across / j->down, tile / j->across % j->down * j->size,
+                    tile % j->across * j->size};
+}
+
+HOT void transform_input(const job *j, const int size, int tile, float *out)
+{
+    const kiln_map *x = &j->c.x;
+    const int side = size + 2, depth = j->c.depth;
+    const size_t step = j->input_step;
+    const corner at = corner_of(j, tile);
+    const float *pixels[POINTS];
+    for (int r = 0; r < side; r++)
+        for (int s = 0; s < side; s++) {
+            const int row = at.y + r - j->c.window.pad_before[0],
+                      column = at.x + s - j->c.window.pad_before[1];
+            const bool inside =
+                (unsigned)row < (unsigned)x->height && (unsigned)column < (unsigned)x->width;
+            pixels[r * side + s] =
+                inside ? (const float *)x->data + at.n * x->image + row * x->row + column * x->pixel
+                       : j->zeros;
+        }
+    for (int k = 0; k < depth; k += LANES) {
+        vec line[WINOGRAD_MOST], half[POINTS];
+        UNROLL for (int s = 0; s < side; s++)
+        {
+            UNROLL for (int r = 0; r < side; r++) line[r] = load(pixels[r * side + s] + k);
+            winograd_input(size, line, 1, half + s, side);
+        }
+        float *to = out + k;
+        UNROLL for (int r = 0; r < side; r++)
+        {
+            winograd_input(size, half + r * side, 1, line, 1);
+            UNROLL for (int s = 0; s < side; s++, to += step) store(to, line[s]);
+        }
+    }
+}
+
+HOT void transform_output(const job *j, const int size, int tile, const float *sums, int first,
+                          int channels)
+{
+    const kiln_convolution *c = &j->c;
+    const int side = size + 2, width = padded(channels);
+    const size_t step = j->sums_step;
+    _Alignas(64) float pixels[16 * PANEL];
+    for (int k = 0; k < width; k += LANES) {
+        vec line[WINOGRAD_MOST], half[POINTS];
+        const float *from = sums + k;
+        UNROLL for (int r = 0; r < side; r++)
+        {
+            UNROLL for (int s = 0; s < side; s++, from += step) line[s] = load(from);
+            winograd_output(size, line, 1, half + r * size, 1);
+        }
+        UNROLL for (int s = 0; s < size; s++)
+        {
+            winograd_output(size, half + s, size, line, 1);
+            UNROLL for (int r = 0; r < size; r++)
+                store(pixels + (r * size + s) * width + k, line[r]);
+        }
+    }
+    float *y[16];
+    const float *residual[16];
+    const kiln_targets targets = {y, residual, size * size};
+    const corner at = corner_of(j, tile);
+    for (int i = 0; i < size * size; i++) {
+        y[i] = NULL;
+        if (at.y + i / size < c->y.height && at.x + i % size < c->y.width)
+            kiln_aim(c, &targets, i, at.n, at.y + i / size, at.x + i % size);
+    }
+    kiln_finish(c, pixels, &targets, j->bias, first, channels);
+}
+
+#define WITH_SIZE(function, j, ...)                                                                \
+    ((j)->size == 4 ? function(j, 4, __VA_ARGS__) : function(j, 2, __VA_ARGS__))
+
+static void pack_task(const void *argument, int64_t panel, int worker)
+{
+    (void)worker;
+    WITH_SIZE(transform_filters, (const job *)argument, (int)panel * PANEL);
+}
+
+static void input_of_tile(const job *j, int tile, float *block_input)
+{
+    WITH_SIZE(transform_input, j, tile, block_input + (size_t)(tile % j->block) * j->pitch);
+}
+
+static void shared_input_task(const void *argument, int64_t tile, int worker)
+{
+    (void)worker;
+    const job *j = argument;
+    input_of_tile(j, (int)tile, j->scratch + tile / j->block * j->points * j->input_step);
+}
+
+/* A worker's memory starts with the number of the block whose input it holds. */
+static float *desk_of(const job *j, int worker)
+{
+    return j->scratch + j->shared_floats + worker * j->worker_floats;
+}
+
+static void run_task(const void *argument, int64_t index, int worker)
+{
+    const job *j = argument;
+    const int block = (int)(j->shared ? index % j->blocks : index / j->panels);
+    const int first = (int)(j->shared ? index / j->blocks : index % j->panels) * PANEL;
+    const int start = block * j->block, count = KILN_MIN(j->block, j->tiles - start);
+    float *desk = desk_of(j, worker), *sums = desk + 32;
+    float *input = j->shared ? j->scratch + (size_t)block * j->points * j->input_step
+                             : sums + j->points * j->sums_step;
+    if (!j->shared && *(int *)desk != block) {
+        *(int *)desk = block;
+        for (int i = 0; i < count; i++)
+            input_of_tile(j, start + i, input);
+    }
+
+    const int channels = KILN_MIN(PANEL, j->c.count - first), width = padded(channels),
+              depth = j->c.depth;
+    const float *rows[MOST_TILES], *filters = j->filters + (size_t)first * j->points * depth;
+    const float *end = j->filters + filter_floats(j);
+    for (int i = 0; i < count; i++)
+        rows[i] = input + (size_t)i * j->pitch;
+    for (int point = 0; point < j->points; point++) {
+        const float *next = filters + (size_t)depth * width;
+        kiln_multiply(&(kiln_product){rows, count, 1, depth, (int64_t)(point * j->input_step), 1,
+                                      filters, width, sums + point * j->sums_step,
+                                      .next_b = next < end ? next : j->filters});
+        filters = next;
+    }
+    for (int i = 0; i < count; i++)
+        WITH_SIZE(transform_output, j, start + i, sums + (size_t)i * width, first, channels);
+}
+
+static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+{
+    kiln_convolution phases[KILN_MAX_PHASES];
+    if (kiln_convolutions_of(call, phases) != 1 || !all_f32(call) || kiln_present(&call->out[1]))
+        return;
+    const kiln_convolution *c = phases;
+    for (int axis = 0; axis < 2; axis++)
+        if (c->window.size[axis] != 3 || c->window.stride[axis] != 1 ||
+            c->window.dilation[axis] != 1)
+            return;
+    if (c->groups != 1 || c->depth < 16) return;
+    for (int size = 2; size <= 4; size += 2) {
+        const job j = job_of(c, size, kiln_cpu_threads(cpu));
+        const float filters = (float)filter_floats(&j), points = (float)j.points * (float)j.tiles;
+        /* A transform costs as much as multiplying by some 24 more channels on either side. */
+        const float arithmetic =
+            2 * (filters * (float)j.tiles + 24 * points * (float)(c->depth + c->count)) /
+            FLOPS_PER_MICROSECOND;
+        const float fetching = filters * sizeof(float) / BYTES_PER_MICROSECOND;
+        kiln_offer(
+            offers,
+            (kiln_tactic){
+                .config = {size},
+                .scratch_bytes =
+                    (j.shared_floats + j.worker_floats * kiln_cpu_threads(cpu)) * sizeof(float),
+                .packed_bytes =
+                    (kiln_bias_floats(c) + odd_lines(c->depth) + filter_floats(&j)) * sizeof(float),
+                .cost = KILN_MAX(arithmetic, fetching) + 0.3f * KILN_MIN(arithmetic, fetching),
+            });
+    }
+}
+
+static job job_for(kiln_cpu *cpu, const kiln_launch *launch)
+{
+    kiln_convolution phases[KILN_MAX_PHASES];
+    kiln_convolutions_of(&launch->call, phases);
+    job j = job_of(phases, launch->tactic.config[0], kiln_cpu_threads(cpu));
+    j.bias = launch->packed;
+    j.zeros = j.bias + kiln_bias_floats(phases);
+    j.filters = j.zeros + odd_lines(j.c.depth);
+    j.scratch = launch->scratch;
+    return j;
+}
+
+static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *err)
+{
+    (void)err;
+    const job j = job_for(cpu, launch);
+    kiln_pack_bias(&j.c, j.bias);
+    kiln_cpu_parallel(cpu, pack_task, &j, j.panels);
+    return KILN_OK;
+}
+
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+{
+    (void)err;
+    const job j = job_for(cpu, launch);
+    for (int worker = 0; worker < kiln_cpu_threads(cpu); worker++)
+        *(int *)desk_of(&j, worker) = -1;
+    if (j.shared) kiln_cpu_parallel(cpu, shared_input_task, &j, j.tiles);
+    kiln_cpu_parallel(cpu, run_task, &j, (int64_t)j.blocks * j.panels);
+    return KILN_OK;
+}
+
+const kiln_kernel VARIANT(kiln_winograd) = {"winograd", KILN_CONVOLUTIONS, offer, pack, run};

@@ -1,0 +1,163 @@
+/* Finds and opens devices. This is the only place that names a back end. */
+#include "runtime/device.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdlib.h>
+
+/* Modules stay loaded: CUDA's runtime does not survive being unloaded. */
+static kiln_status load_cuda(const kiln_backend **out, kiln_error *err)
+{
+    /* Asking for the driver first spares machines without one from loading the large libraries. */
+    if (!dlopen("libcuda.so.1", RTLD_LAZY))
+        return kiln_fail(err, KILN_NO_DEVICE, "no NVIDIA driver was found (%s)", dlerror());
+    void *module = dlopen("libkiln_cuda.so", RTLD_LAZY);
+    if (!module) {
+        const char *cause = dlerror();
+        const bool built = strncmp(cause, "libkiln_cuda.so:", 16) != 0;
+        return kiln_fail(
+            err, KILN_NO_DEVICE, "%s (%s)",
+            built ? "a library that the CUDA back end needs is missing"
+                  : "this build has no CUDA back end; it needs the CUDA toolkit and cuDNN",
+            cause);
+    }
+    kiln_backend_entry *entry = (kiln_backend_entry *)dlsym(module, "kiln_cuda_backend");
+    if (!entry || strcmp(entry()->version, KILN_VERSION) != 0)
+        return kiln_fail(err, KILN_NO_DEVICE, "libkiln_cuda.so is not from Kiln " KILN_VERSION);
+    *out = entry();
+    return KILN_OK;
+}
+
+/* A container's share of the processor can be less than the cores that it sees. */
+static int usable_cores(void)
+{
+    cpu_set_t set;
+    int cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
+    char *limit, *end;
+    size_t size;
+    if (kiln_file_read("/sys/fs/cgroup/cpu.max", &limit, &size, NULL)) return cores;
+    const long quota = strtol(limit, &end, 10), period = strtol(end, NULL, 10);
+    if (quota > 0 && period > 0) cores = (int)KILN_MIN(cores, KILN_CEIL_DIV(quota, period));
+    free(limit);
+    return cores;
+}
+
+static kiln_status open_on(const kiln_backend *backend, int index, int threads, kiln_device **out,
+                           kiln_error *err)
+{
+    int count;
+    KILN_TRY(backend->count(&count, err));
+    if (index >= count)
+        return kiln_fail(err, KILN_NO_DEVICE, "there is no cuda:%d; this machine has %d GPU%s",
+                         index, count, count == 1 ? "" : "s");
+    kiln_device *device = calloc(1, sizeof *device);
+    if (!device) return kiln_out_of_memory(err);
+    *device = (kiln_device){backend, NULL, index, threads ? threads : usable_cores(), 1};
+    const kiln_status status = backend->open(index, device->threads, &device->context, err);
+    if (status) {
+        free(device);
+        return status;
+    }
+    *out = device;
+    return KILN_OK;
+}
+
+static kiln_status open_cuda(int index, int threads, kiln_device **out, kiln_error *err)
+{
+    const kiln_backend *backend;
+    KILN_TRY(load_cuda(&backend, err));
+    return open_on(backend, index, threads, out, err);
+}
+
+kiln_status kiln_device_open(const char *id, int threads, kiln_device **out, kiln_error *err)
+{
+    *out = NULL;
+    if (threads < 0 || threads > 1024)
+        return kiln_fail(err, KILN_INVALID, "the number of threads must be from 1 to 1024, not %d",
+                         threads);
+    const bool automatic = !id || strcmp(id, "auto") == 0;
+    if (automatic && open_cuda(0, threads, out, NULL) == KILN_OK) return KILN_OK;
+    if (automatic || strcmp(id, "cpu") == 0)
+        return open_on(kiln_cpu_backend(), 0, threads, out, err);
+    if (strcmp(id, "cuda") == 0) return open_cuda(0, threads, out, err);
+    const size_t digits = strncmp(id, "cuda:", 5) == 0 ? strspn(id + 5, "0123456789") : 0;
+    if (digits > 0 && digits < 5 && !id[5 + digits])
+        return open_cuda((int)strtol(id + 5, NULL, 10), threads, out, err);
+    return kiln_fail(err, KILN_INVALID, "\"%s\" is not a device; use auto, cpu, cuda or cuda:N",
+                     id);
+}
+
+kiln_device *kiln_device_hold(kiln_device *device)
+{
+    atomic_fetch_add(&device->holders, 1);
+    return device;
+}
+
+void kiln_device_free(kiln_device *device)
+{
+    if (!device || atomic_fetch_sub(&device->holders, 1) > 1) return;
+    device->backend->close(device->context);
+    free(device);
+}
+
+kiln_device_info kiln_device_describe(kiln_device *device)
+{
+    kiln_device_info info = {0};
+    device->backend->describe(device->context, &info);
+    return info;
+}
+
+int kiln_device_list(kiln_device_info *out, int capacity, kiln_error *why_no_gpu)
+{
+    kiln_error_set(why_no_gpu, "%s", "");
+    int count = 0;
+    for (kiln_device *device = NULL; count < capacity; kiln_device_free(device)) {
+        kiln_error *err = count <= 1 ? why_no_gpu : NULL;
+        if (count ? open_cuda(count - 1, 0, &device, err)
+                  : kiln_device_open("cpu", 0, &device, err))
+            break;
+        out[count++] = kiln_device_describe(device);
+    }
+    return count;
+}
+
+void kiln_device_offers(kiln_device *device, const kiln_call *call, kiln_offers *offers)
+{
+    offers->count = 0;
+    for (const kiln_kernel *const *kernel = device->backend->kernels(device->context); *kernel;
+         kernel++) {
+        offers->kernel = *kernel;
+        if ((*kernel)->ops >> call->op & 1) (*kernel)->offer(device->context, call, offers);
+    }
+    for (int i = 1; i < offers->count;
+         i++) { /* stable, so that ties never depend on the C library */
+        const kiln_tactic tactic = offers->tactics[i];
+        int j = i;
+        for (; j > 0 && offers->tactics[j - 1].cost > tactic.cost; j--)
+            offers->tactics[j] = offers->tactics[j - 1];
+        offers->tactics[j] = tactic;
+    }
+}
+
+kiln_status kiln_device_dtype(const kiln_device *device, kiln_precision precision, bool training,
+                              kiln_dtype *out, kiln_error *err)
+{
+    const bool narrows = device->backend->narrows;
+    if (precision == KILN_PRECISION_AUTO)
+        precision = !narrows   ? KILN_PRECISION_F32
+                    : training ? KILN_PRECISION_BF16
+                               : KILN_PRECISION_F16;
+    *out = precision == KILN_PRECISION_F16    ? KILN_F16
+           : precision == KILN_PRECISION_BF16 ? KILN_BF16
+                                              : KILN_F32;
+    if (*out != KILN_F32 && !narrows)
+        return kiln_fail(err, KILN_UNSUPPORTED, "the CPU computes in f32; %s needs a GPU",
+                         kiln_dtype_name(*out));
+    if (*out == KILN_F16 && training)
+        return kiln_fail(err, KILN_UNSUPPORTED,
+                         "gradients would underflow in f16; train in bf16 or f32");
+    return KILN_OK;
+}

@@ -1,0 +1,59 @@
+/* An open device, and memory on it. */
+#pragma once
+
+#include "backend/backend.h"
+
+#include <stdatomic.h>
+
+struct kiln_device {
+    const kiln_backend *backend;
+    void *context;
+    int index;
+    int threads; /* for work on the host */
+    atomic_int holders;
+};
+
+/* Keeps the device open until a matching kiln_device_free(). */
+kiln_device *kiln_device_hold(kiln_device *device);
+
+/* Every tactic for the call, cheapest first. There is always one: the reference. */
+void kiln_device_offers(kiln_device *device, const kiln_call *call, kiln_offers *offers);
+
+/* The type of feature maps under `precision`. */
+kiln_status kiln_device_dtype(const kiln_device *device, kiln_precision precision, bool training,
+                              kiln_dtype *out, kiln_error *err);
+
+/* A zeroed buffer is empty. */
+typedef struct kiln_buffer {
+    void *data;
+    size_t bytes;
+    kiln_memory kind;
+    kiln_device *device;
+} kiln_buffer;
+
+kiln_status kiln_buffer_create(kiln_device *device, kiln_memory kind, size_t bytes,
+                               kiln_buffer *out, kiln_error *err);
+kiln_status kiln_buffer_zeroed(kiln_device *device, kiln_memory kind, size_t bytes,
+                               kiln_buffer *out, kiln_error *err);
+void kiln_buffer_release(kiln_buffer *buffer);
+
+/* Queued in order with the device's work. */
+kiln_status kiln_device_copy(kiln_device *device, void *to, const void *from, size_t bytes,
+                             kiln_error *err);
+kiln_status kiln_device_finish(kiln_device *device, kiln_error *err);
+
+/* Between a host view of any type and layout and a whole map or tensor on the device. Both wait. */
+kiln_status kiln_device_write(kiln_device *device, const kiln_view *to, const kiln_view *host,
+                              kiln_error *err);
+kiln_status kiln_device_read(kiln_device *device, const kiln_view *host, const kiln_view *from,
+                             kiln_error *err);
+
+/* A point in the device's queue of work. A zeroed event has already passed. */
+typedef struct kiln_event {
+    kiln_device *device;
+    void *handle;
+} kiln_event;
+
+kiln_status kiln_event_mark(kiln_event *event, kiln_device *device, int lane, kiln_error *err);
+kiln_status kiln_event_await(const kiln_event *event, kiln_error *err);
+void kiln_event_release(kiln_event *event);
