@@ -80,6 +80,9 @@ typedef struct kiln_ragged_value {
     kiln_value bytes, offsets;
 } kiln_ragged_value;
 
+/* Two new inputs, in that order. Their lengths are not part of the graph. */
+kiln_ragged_value kiln_ragged_input(kiln_graph *g);
+
 /* The network's input, from one kiln_frame for each image of the batch. */
 kiln_value kiln_resample(kiln_graph *g, kiln_ragged_value frames, const kiln_image_attr *attr);
 

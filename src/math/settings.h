@@ -68,7 +68,7 @@ typedef struct kiln_yolo_loss {
 typedef struct kiln_augmentation {
     float jitter, resize;
     float hue, saturation, exposure;
-    bool flip, mosaic, mosaic_bound, mixup, letter_box;
+    bool flip, mosaic, mixup, letter_box;
     int blur, gaussian_noise;
     int max_boxes;
 } kiln_augmentation;

@@ -2,6 +2,12 @@
 #include "graph/definition.h"
 #include "math/augment.h"
 
+kiln_ragged_value kiln_ragged_input(kiln_graph *g)
+{
+    const kiln_value bytes = kiln_graph_input(g, KILN_U8, KILN_SHAPE(1));
+    return (kiln_ragged_value){bytes, kiln_graph_input(g, KILN_I64, KILN_SHAPE(1))};
+}
+
 kiln_value kiln_resample(kiln_graph *g, kiln_ragged_value frames, const kiln_image_attr *attr)
 {
     return kiln_graph_add(

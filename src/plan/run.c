@@ -1,0 +1,117 @@
+/* Runs a plan. */
+#include "plan/internal.h"
+
+kiln_status kiln_invoke(kiln_device *device, kiln_kernel_function *function,
+                        const kiln_launch *launch, kiln_error *err)
+{
+    const kiln_status status = function ? function(device->context, launch, err) : KILN_OK;
+    if (status)
+        kiln_error_prefix(err, "%s of %s in the %s kernel: ", kiln_op_name(launch->call.op),
+                          KILN_SHAPE_TEXT(launch->call.in[0]), launch->tactic.kernel->name);
+    return status;
+}
+
+static kiln_status pack(kiln_plan *plan, const kiln_step *step, kiln_error *err)
+{
+    return kiln_invoke(plan->device, step->launch.tactic.kernel->pack, &step->launch, err);
+}
+
+static kiln_status run(kiln_plan *plan, const kiln_step *step, kiln_error *err)
+{
+    return kiln_invoke(plan->device, step->launch.tactic.kernel->run, &step->launch, err);
+}
+
+static void address(kiln_plan *plan, float *parameters)
+{
+    char *lasting = plan->lasting.data;
+    for (size_t v = 1; v < plan->graph.values.count; v++) {
+        const kiln_value_info *info = &plan->graph.values.items[v];
+        kiln_home *home = &plan->homes[v];
+        if (info->origin == KILN_PARAMETER)
+            home->data = kiln_params_view(plan->params, parameters, info->index).data;
+        else if (!home->exposed)
+            home->data = (home->constant ? lasting : plan->arena) + home->start;
+    }
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        kiln_step *step = &plan->steps.items[s];
+        kiln_address_operands(plan, step);
+        step->launch.scratch = (step->constant ? lasting : plan->arena) + step->scratch_start;
+        step->launch.packed = lasting + step->packed_start;
+        step->launch.overflow = plan->flag.data;
+    }
+    plan->addressed = true;
+}
+
+/* Renews all that derives from the parameters alone. */
+static kiln_status renew(kiln_plan *plan, kiln_error *err)
+{
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        kiln_step step = plan->steps.items[s];
+        step.launch.lane = 0;
+        if (step.packing == KILN_PACK_ON_CHANGE) KILN_TRY(pack(plan, &step, err));
+        if (step.constant) KILN_TRY(run(plan, &step, err));
+    }
+    return KILN_OK;
+}
+
+static kiln_status lane_awaits(kiln_plan *plan, int lane, const kiln_event *event, kiln_error *err)
+{
+    return plan->device->backend->lane_awaits(plan->device->context, lane, event->handle, err);
+}
+
+static kiln_status queue_steps(void *argument, kiln_error *err)
+{
+    kiln_plan *plan = argument;
+    kiln_step *steps = plan->steps.items;
+    for (size_t s = 0; s < plan->steps.count; s++)
+        if (steps[s].packing == KILN_PACK_FIRST) KILN_TRY(pack(plan, &steps[s], err));
+
+    bool used[KILN_MAX_LANES] = {true};
+    if (plan->lanes > 1) KILN_TRY(kiln_event_mark(&plan->fork, plan->device, 0, err));
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        kiln_step *step = &steps[s];
+        const int lane = step->launch.lane;
+        if (step->constant) continue;
+        if (!used[lane]) KILN_TRY(lane_awaits(plan, lane, &plan->fork, err));
+        used[lane] = true;
+        for (int other = 0; other < plan->lanes; other++)
+            if (step->awaits.step[other])
+                KILN_TRY(lane_awaits(plan, lane, &steps[step->awaits.step[other] - 1].done, err));
+        if (step->packing == KILN_PACK_JUST_BEFORE) KILN_TRY(pack(plan, step, err));
+        KILN_TRY(run(plan, step, err));
+        if (step->signals) KILN_TRY(kiln_event_mark(&step->done, plan->device, lane, err));
+    }
+    for (int lane = 1; lane < plan->lanes; lane++) {
+        if (!used[lane]) continue;
+        KILN_TRY(kiln_event_mark(&plan->joins[lane], plan->device, lane, err));
+        KILN_TRY(lane_awaits(plan, 0, &plan->joins[lane], err));
+    }
+    return KILN_OK;
+}
+
+kiln_status kiln_plan_run(kiln_plan *plan, kiln_error *err)
+{
+    const kiln_backend *backend = plan->device->backend;
+    void *context = plan->device->context;
+    float *parameters = NULL;
+    KILN_TRY(kiln_plan_allocate(plan, NULL, err));
+    if (plan->params) KILN_TRY(kiln_params_send(plan->params, plan->device, &parameters, err));
+    if (!plan->addressed) {
+        address(plan, parameters);
+        if (plan->recording) backend->free_recording(context, plan->recording);
+        plan->recording = NULL;
+    }
+    const uint64_t version = plan->params ? plan->params->version : 1;
+    if (version != plan->params_version) KILN_TRY(renew(plan, err));
+    plan->params_version = version;
+
+    if (!backend->record) return queue_steps(plan, err);
+    if (!plan->recording)
+        KILN_TRY(backend->record(context, queue_steps, plan, &plan->recording, err));
+    return backend->replay(context, plan->recording, err);
+}
+
+bool kiln_plan_overflowed(const kiln_plan *plan)
+{
+    return plan->flag.data && *(const volatile uint32_t *)plan->flag.data;
+}

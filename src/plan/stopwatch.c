@@ -1,0 +1,128 @@
+#include "plan/stopwatch.h"
+
+#include "base/text.h"
+#include "plan/internal.h"
+
+#include <stdlib.h>
+
+enum { FEWEST_SAMPLES = 3, MOST_SAMPLES = 41, LAUNCHES_RECORDED = 6 };
+
+/* A device is given a head start, so that the sample does not begin with an idle wait. */
+static kiln_status sample(kiln_device *device, kiln_work *work, void *argument, int calls,
+                          kiln_event *events, double *ms, kiln_error *err)
+{
+    if (!device->backend->is_host) KILN_TRY(work(argument, err));
+    KILN_TRY(kiln_event_mark(&events[0], device, 0, err));
+    for (int i = 0; i < calls; i++)
+        KILN_TRY(work(argument, err));
+    KILN_TRY(kiln_event_mark(&events[1], device, 0, err));
+    KILN_TRY(kiln_event_await(&events[1], err));
+    *ms =
+        device->backend->milliseconds(device->context, events[0].handle, events[1].handle) / calls;
+    return KILN_OK;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument, double budget_ms,
+                           kiln_timing *out, kiln_error *err)
+{
+    kiln_event events[2] = {{0}};
+    double times[MOST_SAMPLES], estimate = 1;
+    kiln_status status = sample(device, work, argument, 1, events, &estimate, err);
+    const int calls = (int)KILN_MAX(1, KILN_MIN(budget_ms / MOST_SAMPLES / (estimate + 1e-4), 20));
+    int count = 0;
+    for (double spent = 0;
+         !status && count < MOST_SAMPLES && (count < FEWEST_SAMPLES || spent < budget_ms);
+         count++) {
+        times[count] = 0;
+        status = sample(device, work, argument, calls, events, &times[count], err);
+        spent += times[count] * calls + 0.02;
+    }
+    kiln_event_release(&events[0]);
+    kiln_event_release(&events[1]);
+    if (status) return status;
+    qsort(times, count, sizeof *times, ascending);
+    out->ms = times[count / 2];
+    out->fastest_ms = times[0];
+    out->slowest_ms = times[count - 1];
+    return KILN_OK;
+}
+
+typedef struct repetition {
+    kiln_device *device;
+    kiln_launch launch;
+    int count;
+    void *recording;
+} repetition;
+
+static kiln_status repeat(void *argument, kiln_error *err)
+{
+    const repetition *r = argument;
+    if (r->recording) return r->device->backend->replay(r->device->context, r->recording, err);
+    for (int i = 0; i < r->count; i++)
+        KILN_TRY(kiln_invoke(r->device, r->launch.tactic.kernel->run, &r->launch, err));
+    return KILN_OK;
+}
+
+kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
+                             double *ms, kiln_error *err)
+{
+    const kiln_backend *backend = device->backend;
+    repetition r = {device, *launch, 1};
+    r.launch.lane = 0;
+    if (backend->record) {
+        void *recording;
+        r.count = launch->tactic.cost < 30 ? LAUNCHES_RECORDED : 2;
+        KILN_TRY(backend->record(device->context, repeat, &r, &recording, err));
+        r.recording = recording;
+    }
+    kiln_timing timing = {0};
+    const kiln_status status = kiln_time_work(device, repeat, &r, budget_ms, &timing, err);
+    if (r.recording) backend->free_recording(device->context, r.recording);
+    *ms = timing.ms / r.count;
+    return status;
+}
+
+static double bytes_moved(const kiln_call *call)
+{
+    double bytes = 0;
+    for (int i = 0; i < KILN_MAX_INPUTS + KILN_MAX_OUTPUTS; i++) {
+        const kiln_view *view =
+            i < KILN_MAX_INPUTS ? &call->in[i] : &call->out[i - KILN_MAX_INPUTS];
+        if (kiln_present(view))
+            bytes += (double)kiln_count(view) * (double)kiln_dtype_size(view->dtype);
+    }
+    return bytes;
+}
+
+kiln_status kiln_plan_time_kernels(kiln_plan *plan, kiln_timing *out, kiln_error *err)
+{
+    kiln_kernel_time *kernels =
+        reallocarray(out->kernels, out->kernel_count + plan->steps.count + 1, sizeof *kernels);
+    if (!kernels) return kiln_out_of_memory(err);
+    out->kernels = kernels;
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        const kiln_step *step = &plan->steps.items[s];
+        const kiln_call *call = &step->launch.call;
+        const kiln_tactic *tactic = &step->launch.tactic;
+        if (step->constant) continue;
+        const kiln_op *op = kiln_op_of(call->op);
+        kiln_kernel_time *time = &kernels[out->kernel_count++];
+        *time = (kiln_kernel_time){.layer = step->node->layer,
+                                   .output = call->out[0].shape,
+                                   .flops = op->flops ? op->flops(call) : 0,
+                                   .bytes = bytes_moved(call)};
+        kiln_format(time->op, sizeof time->op, "%s", kiln_op_name(call->op));
+        int used = kiln_format(time->kernel, sizeof time->kernel, "%s", tactic->kernel->name);
+        for (int i = 0; i < KILN_CONFIG_LENGTH && tactic->config[i] && used < 50; i++)
+            used += kiln_format(time->kernel + used, sizeof time->kernel - used, "%c%d",
+                                i ? '.' : ' ', tactic->config[i]);
+        KILN_TRY(kiln_time_launch(plan->device, &step->launch,
+                                  plan->device->backend->is_host ? 10 : 1, &time->ms, err));
+    }
+    return KILN_OK;
+}

@@ -1,0 +1,17 @@
+/* Times work on a device. */
+#pragma once
+
+#include "runtime/device.h"
+
+#include <kiln/network.h>
+
+typedef kiln_status kiln_work(void *argument, kiln_error *err);
+
+/* Fills in the median and the extremes of one call of `work`, from samples that take about
+ * `budget_ms` in all, after a warm-up. */
+kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument, double budget_ms,
+                           kiln_timing *out, kiln_error *err);
+
+/* The median milliseconds of one kernel among others like it, as in a recorded plan. */
+kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
+                             double *ms, kiln_error *err);
