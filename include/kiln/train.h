@@ -23,6 +23,7 @@ typedef struct kiln_train_options {
     kiln_precision precision;
     kiln_tuning tuning;
     bool resume; /* go on from the folder's checkpoint */
+    bool stream; /* decode images as they are drawn, even if all would fit in memory */
     kiln_notices notices;
     /* Called for every step, in order. Returning false saves a checkpoint and stops the run. */
     bool (*on_progress)(void *context, const kiln_progress *progress);

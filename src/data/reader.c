@@ -47,7 +47,7 @@ static void *decode_images(void *argument)
         slot *mine = &reader->slots[index % reader->ahead];
         pthread_mutex_unlock(&reader->lock);
         const char *path = reader->source(reader->context, index);
-        mine->status = kiln_image_read(path, &mine->image, &mine->err);
+        mine->status = path ? kiln_image_read(path, &mine->image, &mine->err) : KILN_OK;
         pthread_mutex_lock(&reader->lock);
         mine->ready = true;
         reader->waiting_bytes += bytes_of(&mine->image);

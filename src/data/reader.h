@@ -5,7 +5,8 @@
 
 typedef struct kiln_reader kiln_reader;
 
-/* Gives the path of image number `index`. Any thread may call it, in any order. */
+/* Gives the path of image number `index`, or NULL for an empty image. Any thread may call it, in
+ * any order. */
 typedef const char *(*kiln_path_source)(void *context, size_t index);
 
 /* Holds at most `ahead` decoded images, and fewer if they are very large. */

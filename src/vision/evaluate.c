@@ -1,13 +1,10 @@
 #include "base/error.h"
 #include "data/agreement.h"
 #include "data/reader.h"
+#include "vision/detector.h"
 #include "vision/precision.h"
 
 #include <stdlib.h>
-
-const kiln_model *kiln_detector_model(const kiln_detector *detector);
-int kiln_detector_batch(const kiln_detector *detector);
-int kiln_detector_threads(const kiln_detector *detector);
 
 typedef struct evaluation {
     kiln_detector *detector;

@@ -53,7 +53,7 @@ static void read_augmentation(kiln_keys *keys, kiln_augmentation *out)
     out->saturation = saturation > 0 ? saturation : 1;
     out->exposure = exposure > 0 ? exposure : 1;
     out->mosaic = kiln_key_flag(keys, "mosaic", false);
-    out->mosaic_bound = kiln_key_flag(keys, "mosaic_bound", false);
+    kiln_key_flag(keys, "mosaic_bound", false); /* boxes always end at their quadrant */
     out->mixup = kiln_key_int(keys, "mixup", 0, 0, 1) && !out->mosaic;
     out->letter_box = kiln_key_flag(keys, "letter_box", false);
     out->blur = kiln_key_int(keys, "blur", 0, 0, KILN_MAX_WINDOW);

@@ -1,0 +1,16 @@
+/* A run's log.jsonl. */
+#pragma once
+
+#include "base/file.h"
+
+#include <kiln/train.h>
+
+typedef struct kiln_log {
+    FILE *stream;
+    kiln_path path;
+} kiln_log;
+
+/* Keeps the lines of the first `steps` steps: a run that was killed logged past its checkpoint. */
+kiln_status kiln_log_open(kiln_log *log, const char *folder, int steps, kiln_error *err);
+kiln_status kiln_log_append(kiln_log *log, const kiln_progress *progress, kiln_error *err);
+void kiln_log_close(kiln_log *log);

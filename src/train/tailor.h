@@ -1,0 +1,9 @@
+/* Fits a model's definition to a data set, so that users do no cfg arithmetic. */
+#pragma once
+
+#include <kiln/train.h>
+
+/* Loads the model for a new run, with its heads sized for the data's classes and, if it is built
+ * in, its anchors and its number of steps fitted to the data. */
+kiln_status kiln_tailor_model(const kiln_dataset *dataset, kiln_device *device,
+                              const kiln_train_options *options, kiln_model **out, kiln_error *err);

@@ -1,0 +1,225 @@
+/* A training run: its start or resumption, its loop, validation and saving. */
+#include "base/clock.h"
+#include "data/agreement.h"
+#include "train/checkpoint.h"
+#include "train/log.h"
+#include "train/schedule.h"
+#include "train/stepper.h"
+#include "train/tailor.h"
+
+enum {
+    VALIDATIONS = 10,
+    LONGEST_INTERVAL = 1000,
+    SECONDS_BETWEEN_SAVES = 60,
+    TUNED_FROM_STEPS = 5000
+};
+
+typedef struct run {
+    const kiln_dataset *dataset;
+    kiln_device *device;
+    const kiln_train_options *options;
+    kiln_path checkpoint;
+    kiln_model *model;
+    kiln_stepper *stepper;
+    kiln_detector *validator;
+    kiln_log log;
+    kiln_run_state state;
+    double started, saved, validating; /* the last is a total of seconds */
+    bool stopping;
+} run;
+
+static kiln_status require_unused_folder(const char *folder, kiln_error *err)
+{
+    static const char *const names[] = {"checkpoint.safetensors", "model.weights", "model.cfg",
+                                        "model.names", "log.jsonl"};
+    for (int i = 0; i < KILN_LENGTH(names); i++) {
+        kiln_path path;
+        KILN_TRY(kiln_path_format(&path, err, "%s/%s", folder, names[i]));
+        if (kiln_is_file(path.text))
+            return kiln_fail(err, KILN_INVALID,
+                             "%s already holds %s; resume that run, or choose another folder",
+                             folder, names[i]);
+    }
+    return kiln_make_folder(folder, err);
+}
+
+static kiln_status create_stepper(run *r, kiln_error *err)
+{
+    const kiln_train_options *o = r->options;
+    const int steps = r->state.progress.steps = r->model->recipe.schedule.max_batches;
+    if (steps < 1)
+        return kiln_fail(err, KILN_INVALID,
+                         "the model's cfg has no max_batches; say how many steps to train for");
+    const bool repays =
+        o->tuning == KILN_TUNE_CACHED && steps - r->state.progress.step >= TUNED_FROM_STEPS;
+    kiln_stepper_options stepping = {{.seed = r->state.seed,
+                                      .first_step = r->state.progress.step + 1,
+                                      .last_step = steps,
+                                      .stream = o->stream},
+                                     o->precision,
+                                     repays ? KILN_TUNE_NOW : o->tuning,
+                                     r->state.passes,
+                                     o->notices};
+    stepping.supply.samples = kiln_dataset_samples(r->dataset, KILN_TRAIN, &stepping.supply.count);
+    KILN_TRY(kiln_stepper_create(r->model, r->device, &stepping, &r->stepper, err));
+    r->state.passes = kiln_stepper_passes(r->stepper);
+    return KILN_OK;
+}
+
+static kiln_status diverged(int step, kiln_error *err)
+{
+    return kiln_fail(err, KILN_NOT_FINITE,
+                     "training diverged at step %d; the likely cause is a learning_rate that is "
+                     "too high for this batch, or a burn_in "
+                     "that is too short. The files saved before then are kept",
+                     step);
+}
+
+static kiln_status save(run *r, kiln_error *err)
+{
+    kiln_params *params = &r->model->params;
+    KILN_TRY(kiln_params_fetch(params, err));
+    bool finite = true;
+    for (size_t i = 0; i < params->floats; i++)
+        finite &= isfinite(params->host[i]);
+    if (!finite) return diverged(r->state.progress.step, err);
+    r->model->images_seen = (uint64_t)r->state.progress.step * r->model->recipe.batch;
+    KILN_TRY(kiln_model_save(r->model, r->options->folder, err));
+    KILN_TRY(kiln_checkpoint_write(r->checkpoint.text, &r->state,
+                                   kiln_stepper_optimiser(r->stepper), err));
+    r->saved = kiln_now();
+    return KILN_OK;
+}
+
+/* Saving step 0 proves that the folder takes the files, and lets any run be resumed. */
+static kiln_status begin(run *r, kiln_error *err)
+{
+    KILN_TRY(require_unused_folder(r->options->folder, err));
+    KILN_TRY(kiln_tailor_model(r->dataset, r->device, r->options, &r->model, err));
+    r->state.seed = r->options->seed;
+    KILN_TRY(create_stepper(r, err));
+    return save(r, err);
+}
+
+static kiln_status check_same_run(const run *r, kiln_error *err)
+{
+    const kiln_train_options *o = r->options;
+    const kiln_model *model = r->model;
+    const bool differs = (o->steps && o->steps != model->recipe.schedule.max_batches) ||
+                         (o->batch && o->batch != model->recipe.batch) ||
+                         (o->width && o->width != model->info.width) ||
+                         (o->height && o->height != model->info.height) ||
+                         (o->seed && o->seed != r->state.seed) ||
+                         model->recipe.batch / model->recipe.subdivisions *
+                             model->recipe.subdivisions % r->state.passes;
+    if (differs)
+        return kiln_fail(err, KILN_INVALID,
+                         "a resumed run keeps its steps, batch, size and seed; to change them, "
+                         "start a new run from %s/model.weights",
+                         o->folder);
+    return kiln_classes_agree(&model->info, kiln_dataset_classes(r->dataset),
+                              kiln_dataset_names(r->dataset), err);
+}
+
+static kiln_status resume(run *r, kiln_error *err)
+{
+    kiln_safetensors *file;
+    KILN_TRY(kiln_safetensors_open(r->checkpoint.text, &file, err));
+    kiln_status status = kiln_model_load(
+        r->options->folder, &(kiln_model_options){.policy = KILN_WEIGHTS_START}, &r->model, err);
+    if (!status) {
+        status = kiln_checkpoint_restore_model(file, &r->model->params, &r->state, err);
+        if (status) kiln_error_prefix(err, "%s: ", r->checkpoint.text);
+    }
+    if (!status) status = check_same_run(r, err);
+    if (!status) status = create_stepper(r, err);
+    if (!status)
+        status = kiln_checkpoint_restore_optimiser(file, kiln_stepper_optimiser(r->stepper), err);
+    kiln_safetensors_close(file);
+    return status;
+}
+
+static kiln_status validate(run *r, kiln_error *err)
+{
+    if (kiln_dataset_require(r->dataset, KILN_VALID, NULL)) return KILN_OK;
+    const double start = kiln_now();
+    const int images = r->model->recipe.batch / r->state.passes;
+    const kiln_run_options options = {
+        r->device->backend->is_host ? 1 : KILN_MIN(images, 16),
+        r->options->precision == KILN_PRECISION_F32 ? KILN_PRECISION_F32 : KILN_PRECISION_AUTO};
+    if (!r->validator)
+        KILN_TRY(kiln_detector_create(r->model, r->device, &options, &r->validator, err));
+    kiln_score score;
+    const kiln_status status = kiln_evaluate(r->validator, r->dataset, KILN_VALID, &score, err);
+    if (status) return status == KILN_NOT_FINITE ? diverged(r->state.progress.step, err) : status;
+    kiln_progress *p = &r->state.progress;
+    p->validated = true;
+    p->map50 = score.map50;
+    p->map50_95 = score.map50_95;
+    kiln_score_free(&score);
+    r->validating += kiln_now() - start;
+    return KILN_OK;
+}
+
+/* Validation is left out when it would take more than about a tenth of the time. */
+static bool validation_due(const run *r, int step)
+{
+    const int steps = r->state.progress.steps;
+    const int interval = KILN_MAX(1, KILN_MIN(steps / VALIDATIONS, LONGEST_INTERVAL));
+    return step == steps ||
+           (step % interval == 0 && r->validating <= (kiln_now() - r->started) / 10);
+}
+
+static kiln_status report_next_step(run *r, bool validates, kiln_error *err)
+{
+    kiln_progress *p = &r->state.progress;
+    p->step++;
+    p->validated = false;
+    p->rate = kiln_rate_at(&r->model->recipe.schedule, r->state.seed, p->step);
+    KILN_TRY(kiln_stepper_loss(r->stepper, p->step, &p->loss, err));
+    if (!isfinite(p->loss)) return diverged(p->step, err);
+    if (validates) KILN_TRY(validate(r, err));
+    p->seconds = kiln_now() - r->started;
+    KILN_TRY(kiln_log_append(&r->log, p, err));
+    if (r->options->on_progress && !r->options->on_progress(r->options->context, p))
+        r->stopping = true;
+    return KILN_OK;
+}
+
+static kiln_status loop(run *r, kiln_error *err)
+{
+    const kiln_progress *p = &r->state.progress;
+    const int lead = r->device->backend->is_host ? 0 : KILN_STEPS_AHEAD - 1;
+    if (p->step >= p->steps) return validate(r, err);
+    r->saved = kiln_now();
+    r->started = r->saved - p->seconds;
+    for (int step = p->step + 1; step <= p->steps && !r->stopping; step++) {
+        KILN_TRY(kiln_stepper_queue(r->stepper, step, err));
+        const bool validates = validation_due(r, step);
+        const bool saves = step == p->steps || kiln_now() - r->saved > SECONDS_BETWEEN_SAVES;
+        while (p->step < step - (validates || saves || r->stopping ? 0 : lead))
+            KILN_TRY(report_next_step(r, validates && p->step + 1 == step, err));
+        if (saves || r->stopping) KILN_TRY(save(r, err));
+    }
+    return KILN_OK;
+}
+
+kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device,
+                       const kiln_train_options *options, kiln_progress *last, kiln_error *err)
+{
+    if (!options->folder || options->steps < 0 || options->batch < 0)
+        return kiln_fail(err, KILN_INVALID,
+                         "training needs a folder, and steps and a batch that are not negative");
+    run r = {dataset, device, options};
+    KILN_TRY(kiln_dataset_require(dataset, KILN_TRAIN, err));
+    KILN_TRY(kiln_path_format(&r.checkpoint, err, "%s/checkpoint.safetensors", options->folder));
+    kiln_status status = options->resume ? resume(&r, err) : begin(&r, err);
+    if (!status) status = kiln_log_open(&r.log, options->folder, r.state.progress.step, err);
+    if (!status) status = loop(&r, err);
+    if (last) *last = r.state.progress;
+    kiln_log_close(&r.log);
+    kiln_detector_free(r.validator);
+    kiln_stepper_free(r.stepper);
+    kiln_model_free(r.model);
+    return status;
+}
