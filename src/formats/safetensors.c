@@ -28,7 +28,7 @@ static size_t dense_bytes(const kiln_view *view)
     return (size_t)kiln_count(view) * kiln_dtype_size(view->dtype);
 }
 
-static json_t *describe_tensor(const kiln_view *view, size_t offset)
+static json_t *describe_tensor(const kiln_view *view, size_t begin, size_t end)
 {
     json_t *shape = json_array();
     for (int axis = 0; axis < view->shape.rank; axis++) {
@@ -37,7 +37,7 @@ static json_t *describe_tensor(const kiln_view *view, size_t offset)
         return NULL;
     }
     return json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_names[view->dtype], "shape", shape,
-                     "data_offsets", (json_int_t)offset, (json_int_t)(offset + dense_bytes(view)));
+                     "data_offsets", (json_int_t)begin, (json_int_t)end);
 }
 
 static kiln_status put(json_t *object, const char *key, json_t *value, kiln_error *err)
@@ -56,8 +56,10 @@ static kiln_status fill_header(json_t *header, const kiln_named_view *tensors, s
     if (json_object_set_new(header, metadata_key, texts) != 0) return kiln_out_of_memory(err);
     for (size_t i = 0; i < metadata_count; i++)
         KILN_TRY(put(texts, metadata[i].key, json_string(metadata[i].value), err));
-    for (size_t i = 0, offset = 0; i < tensor_count; offset += dense_bytes(&tensors[i++].view))
-        KILN_TRY(put(header, tensors[i].name, describe_tensor(&tensors[i].view, offset), err));
+    for (size_t i = 0, begin = 0, end; i < tensor_count; i++, begin = end) {
+        end = begin + dense_bytes(&tensors[i].view);
+        KILN_TRY(put(header, tensors[i].name, describe_tensor(&tensors[i].view, begin, end), err));
+    }
     return KILN_OK;
 }
 

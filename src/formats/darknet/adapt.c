@@ -131,7 +131,7 @@ static kiln_status adapt_head(kiln_cfg *cfg, int layer, const kiln_adaptation *a
     /* With anything else before the head, building says whether its channels fit. */
     if (!adaptation->classes || !kiln_follows_convolution(cfg, layer)) return KILN_OK;
     edit predictor = edit_of(cfg, layer - 1);
-    set_number(&predictor, "filters", layout.slots * (KILN_BOX_FIELDS + (double)adaptation->classes));
+    set_number(&predictor, "filters", layout.slots * (KILN_FIELD_CLASSES + (double)adaptation->classes));
     return kiln_keys_check(&predictor.keys, err);
 }
 

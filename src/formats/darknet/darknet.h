@@ -4,6 +4,7 @@
 #include "formats/darknet/bounds.h"
 #include "formats/darknet/keys.h"
 #include "formats/model.h"
+#include "math/head.h"
 
 /* What a parameter is, which decides how it starts. */
 typedef enum kiln_block_kind {
@@ -48,7 +49,7 @@ typedef struct kiln_darknet {
     bool fixed_size; /* the size of the input decides the number of parameters */
 } kiln_darknet;
 
-enum { KILN_BOX_FIELDS = 5, KILN_OBJECTNESS_FIELD = 4, KILN_WEIGHTS_HEADER_BYTES = 20 };
+enum { KILN_WEIGHTS_HEADER_BYTES = 20 };
 
 /* load.c: fills in a new model, all but its names and the values of its parameters.
  * `text` is as for kiln_cfg_read(). */

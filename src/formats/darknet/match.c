@@ -11,7 +11,7 @@ static bool is_predictor(const kiln_darknet *darknet, int layer)
 static int64_t floats_per_class(const kiln_model *model, int layer)
 {
     if (!is_predictor(model->description, layer)) return 0;
-    return (int64_t)model->layers[layer].parameters / (KILN_BOX_FIELDS + model->info.classes);
+    return (int64_t)model->layers[layer].parameters / (KILN_FIELD_CLASSES + model->info.classes);
 }
 
 /* The other number of classes with which the model would have so many parameters, or 0. */
@@ -111,7 +111,7 @@ int64_t kiln_weights_match_layer(const kiln_model *model, const kiln_weights_mat
 {
     const int64_t per_class = match->classes ? floats_per_class(model, layer) : 0;
     *taken = !per_class;
-    return per_class ? per_class * (KILN_BOX_FIELDS + match->classes)
+    return per_class ? per_class * (KILN_FIELD_CLASSES + match->classes)
                      : (int64_t)model->layers[layer].parameters;
 }
 

@@ -137,7 +137,7 @@ static kiln_value add_head(kiln_layer *layer, kiln_built_head *built, float obje
     read_model_keys(layer);
     kiln_head *head = &built->head;
     kiln_built *all = layer->built;
-    const int needed = head->slots * (KILN_BOX_FIELDS + head->classes);
+    const int needed = head->slots * (KILN_FIELD_CLASSES + head->classes);
     if (layer->channels != needed) return wrong_channels(layer, head, needed);
     if (all->head_count && all->heads[0].head.classes != head->classes)
         return kiln_layer_fail(layer, "classes", "has %d classes, but the head at layer %d has %d",
