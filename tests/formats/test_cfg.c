@@ -67,7 +67,10 @@ static void other_spellings_mean_the_same(void **state)
         test_log log;
         kiln_model *model = edited(edits[i][0], edits[i][1], &log);
         assert_string_equal(log.text, "");
-        assert_memory_equal(model->layers, plain->layers, 8 * sizeof *plain->layers);
+        for (int layer = 0; layer < plain->info.layers; layer++) {
+            assert_string_equal(model->layers[layer].details, plain->layers[layer].details);
+            assert_true(kiln_shape_equal(&model->layers[layer].output, &plain->layers[layer].output));
+        }
         kiln_model_free(model);
     }
     kiln_model_free(plain);
