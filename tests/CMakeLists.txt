@@ -22,3 +22,5 @@ endforeach()
 if(KILN_FUZZ)
   add_subdirectory(fuzz)
 endif()
+
+add_subdirectory(cli)

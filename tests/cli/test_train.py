@@ -1,0 +1,97 @@
+"""kiln train, and the commands that use what it wrote."""
+
+import os
+import pty
+import shlex
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from support import KILN, TIMEOUT, count_colours, kiln, read_lines, write_dataset
+
+SMALL = ["--model=nano", "--size=64", "--batch=2"]
+
+
+def logged_steps(folder):
+    return [line["step"] for line in read_lines(f"{folder}/log.jsonl")]
+
+
+def test_train_then_eval_and_detect(data):
+    result = kiln("train", data, *SMALL, "--steps=12", "--out=my run", "--json=my run/end.json")
+    [summary] = read_lines("my run/end.json")
+    assert summary["steps"] == 12
+    assert summary["seconds"] > 0
+    assert logged_steps("my run") == list(range(1, 13))
+    assert Path("my run/model.names").read_text() == "red\nblue\n"
+    assert count_colours("my run/chart.png") > 100
+    assert "\r" not in result.err
+
+    score = kiln("eval", "my run", data, "--json=-").json
+    assert score["map50"] == pytest.approx(summary["map50"], abs=0.02)
+
+    _, *advice = shlex.split(result.out.splitlines()[-1].replace("IMAGE", f"{data}/0.png"))
+    assert kiln(*advice).out.startswith(f"{data}/0.png: ")
+    assert Path("labelled/0.png").exists()
+
+
+def test_each_run_gets_a_new_folder(data):
+    assert "nowhere" in kiln("train", "nowhere", status=1).err
+    assert "no run" in kiln("train", data, "--resume", status=1).err
+    folders = [kiln("train", data, *SMALL, "--steps=2", "--json=-").json["folder"] for _ in "12"]
+    assert folders == ["runs/train", "runs/train2"]
+
+    before = Path("runs/train/model.weights").read_bytes()
+    again = kiln("train", data, *SMALL, "--steps=3", "--out=runs/train", status=1)
+    assert "runs/train" in again.err
+    assert Path("runs/train/model.weights").read_bytes() == before
+
+
+def stop_after_a_step(number, *args):
+    """Sends the signal once the log has grown, and returns the last line of stderr."""
+    log = Path("runs/train/log.jsonl")
+    before = log.stat().st_size if log.exists() else 0
+    with subprocess.Popen([KILN, *args], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while process.poll() is None and not (log.exists() and log.stat().st_size > before):
+                time.sleep(0.01)
+            process.send_signal(number)
+            messages = process.communicate(timeout=TIMEOUT)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 1, messages
+    return messages.splitlines()[-1]
+
+
+def test_signals_stop_a_run_that_can_go_on():
+    data = write_dataset("it's data")
+    message = stop_after_a_step(signal.SIGINT, "train", data, *SMALL, "--steps=1000000")
+    first_stop = logged_steps("runs/train")[-1]
+    assert f"stopped at step {first_stop} of 1000000" in message
+    assert Path("runs/train/chart.png").exists()
+
+    _, *advice = shlex.split(message.split("go on with: ")[1])
+    stop_after_a_step(signal.SIGTERM, *advice)
+    stop_after_a_step(signal.SIGINT, "train", data, "--resume")
+    steps = logged_steps("runs/train")
+    assert steps == list(range(1, len(steps) + 1))
+    assert steps[-1] > first_stop
+
+
+def test_a_terminal_gets_a_bar(data, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([KILN, "train", data, *SMALL, "--steps=1000000"], stderr=theirs) as run:
+        os.close(theirs)
+        shown = b""
+        try:
+            while shown.count(b" left\x1b[K") < 2:
+                shown += os.read(ours, 4096)
+        finally:
+            run.kill()
+    os.close(ours)
+    bar = shown.decode().split("\r")[-2].removesuffix("\x1b[K")
+    assert bar.startswith("[>")
+    assert "/1000000  loss " in bar
+    assert len(bar) < 80
