@@ -22,7 +22,8 @@ static kiln_status build(const kiln_model *model, kiln_shape input, bool trainin
 {
     kiln_graph_init(g);
     kiln_build_request request = {kiln_graph_input(g, KILN_F32, input)};
-    if (training) request.controls = kiln_graph_input(g, KILN_U8, KILN_SHAPE(sizeof(kiln_controls)));
+    if (training)
+        request.controls = kiln_graph_input(g, KILN_U8, KILN_SHAPE(sizeof(kiln_controls)));
     return kiln_model_build(model, g, &request, built, err);
 }
 
@@ -69,7 +70,8 @@ static void other_spellings_mean_the_same(void **state)
         assert_string_equal(log.text, "");
         for (int layer = 0; layer < plain->info.layers; layer++) {
             assert_string_equal(model->layers[layer].details, plain->layers[layer].details);
-            assert_true(kiln_shape_equal(&model->layers[layer].output, &plain->layers[layer].output));
+            assert_true(
+                kiln_shape_equal(&model->layers[layer].output, &plain->layers[layer].output));
         }
         kiln_model_free(model);
     }
@@ -86,7 +88,8 @@ static void doubtful_lines_get_a_notice(void **state)
         {"width=16", "width=16\nmomentun=.9", "did you mean 'momentum'?"},
         {"filters=8", "filters=8\nfilters=9", "net.cfg:8: filters is ignored here, as line 7"},
         {"2,3, 4,5", "2,3 4,5,1", "net.cfg:20: is a comma missing?"},
-        {"num=3", "num=3\nscale_x_y=2", "net.cfg:33: [yolo] ends before 'scale_x_y', which the head at line 18"},
+        {"num=3", "num=3\nscale_x_y=2",
+         "net.cfg:33: [yolo] ends before 'scale_x_y', which the head at line 18"},
         {", 6,7", "", "num=3 needs 6 numbers in anchors, not 4"},
         {"=leaky", "=leaky # note", "net.cfg:11: [convolutional] Darknet takes the comment"},
     };
@@ -132,12 +135,17 @@ static void mistakes_have_a_line_and_a_cause(void **state)
         {"width=16", "width=16\npolicy=stepz", "unknown policy 'stepz'; did you mean 'steps'?"},
         {"width=16\n", "", ":1: [net] lacks the key 'width'"},
         {"width=16", "width=99999", ":2: [net] width: 99999 is too large; the limit is 16384"},
-        {"width=16", "width=18", "width of 18 is not a multiple of the network's stride, 4; use 16 or 20"},
-        {"height=8", "height=3", ":3: [net] a height of 3 is not a multiple of the network's stride, 4; use 4"},
-        {"=leaky", "=leeky", ":11: [convolutional] unknown activation 'leeky'; did you mean 'leaky'?"},
+        {"width=16", "width=18",
+         "width of 18 is not a multiple of the network's stride, 4; use 16 or 20"},
+        {"height=8", "height=3",
+         ":3: [net] a height of 3 is not a multiple of the network's stride, 4; use 4"},
+        {"=leaky", "=leeky",
+         ":11: [convolutional] unknown activation 'leeky'; did you mean 'leaky'?"},
         {"pad=1", "pad=1\ngroups=2", ":11: [convolutional] groups=2 must divide both the 3 input"},
         {"size=3\nstride=2\npad=1", "size=9\nstride=2", ":5: [convolutional] "},
-        {"filters=14", "filters=255", ":18: [yolo] needs 2 anchors x (5 + 2 classes) = 14 channels, but gets 255; set filters=14 at line 16"},
+        {"filters=14", "filters=255",
+         ":18: [yolo] needs 2 anchors x (5 + 2 classes) = 14 channels, but gets 255; set "
+         "filters=14 at line 16"},
         {"mask=1,2", "mask=1,3", ":19: [yolo] mask: there is no anchor 3"},
         {"mask=1,2", "mask=1,,2", "mask: '' is not a whole number"},
         {"mask=1,2", "mask=-1,2", "mask: -1 is too small"},
@@ -149,8 +157,10 @@ static void mistakes_have_a_line_and_a_cause(void **state)
         {"layers=0", "layers=0\ngroups=3", "groups=3 must divide the 8 channels of layer 0"},
         {"[route]\nlayers=0", "[sam]\nfrom=0", ":24: [sam] layer 3 gives 14 channels"},
         {"filters=12", "filters=12\nshare_index=0", "needs 0.beta of shape 12, but they are 8"},
-        {"filters=12", "filters=12\nshare_index=1", ":28: [convolutional] there is no 1.beta to share"},
-        {"7\nactivation=linear\n[yolo]\nmask=0", "8\n[yolo]\nmask=0\nclasses=3", "has 3 classes, but the head at layer 3 has 2"},
+        {"filters=12", "filters=12\nshare_index=1",
+         ":28: [convolutional] there is no 1.beta to share"},
+        {"7\nactivation=linear\n[yolo]\nmask=0", "8\n[yolo]\nmask=0\nclasses=3",
+         "has 3 classes, but the head at layer 3 has 2"},
         {"[yolo]\nmask=0", "[empty]\nmask=0", ":32: [empty] ends a detector, but is not a head"},
     };
     expect_refusals(cases, KILN_LENGTH(cases), KILN_BAD_FILE);
@@ -164,7 +174,8 @@ static void missing_features_are_refused_by_name(void **state)
         {"[yolo]", "[Gaussian_yolo]", ":18: [Gaussian_yolo] Kiln does not support"},
         {"pad=1", "pad=1\nxnor=1", ":11: [convolutional] Kiln does not support 'xnor'"},
         {"pad=1", "pad=1\ndontload=1", "'dontload'"},
-        {"[yolo]\nmask=1,2", "[region]\ntree=9k.tree", ":19: [region] Kiln does not support 'tree'"},
+        {"[yolo]\nmask=1,2", "[region]\ntree=9k.tree",
+         ":19: [region] Kiln does not support 'tree'"},
         {"filters=8\nsize=3", "filters=1000000\nsize=1000", "past Kiln's limit of 2000000000"},
     };
     expect_refusals(cases, KILN_LENGTH(cases), KILN_UNSUPPORTED);
@@ -188,12 +199,13 @@ static void too_many_layers_are_refused(void **state)
 static void reads_the_recipe(void **state)
 {
     (void)state;
-    const test_text net = test_replace(
-        test_detector_cfg, "[net]",
-        "[net]\nbatch=10\nsubdivisions=4\nmomentum=.949\npolicy=steps\nsteps=-1,80.5\nscales=.1,10\n"
-        "max_batches=100\nmosaic=1\nmixup=1\nletter_box=1\nexposure=1.5");
-    const test_text cfg = test_replace(net.text, "mask=0",
-                                       "mask=0\njitter=.3\nrandom=1\nnms_kind=diounms\nbeta_nms=.4");
+    const test_text net =
+        test_replace(test_detector_cfg, "[net]",
+                     "[net]\nbatch=10\nsubdivisions=4\nmomentum=.949\npolicy=steps\nsteps=-1,80."
+                     "5\nscales=.1,10\n"
+                     "max_batches=100\nmosaic=1\nmixup=1\nletter_box=1\nexposure=1.5");
+    const test_text cfg = test_replace(
+        net.text, "mask=0", "mask=0\njitter=.3\nrandom=1\nnms_kind=diounms\nbeta_nms=.4");
     kiln_model *model = test_model(cfg.text, no_weights);
     const kiln_recipe *recipe = &model->recipe;
     assert_string_equal(recipe->obstacle.message, "");
@@ -220,7 +232,8 @@ static void says_what_it_cannot_train(void **state)
         {"width=16", "width=16\nsubdivisions=2", "subdivisions=2 is more than batch=1"},
         {"pad=1", "pad=1\ncbn=1", "'cbn'"},
         {"pad=1", "pad=1\nclip=6", "'clip'"},
-        {"layers=0", "layers=0\nonlyforward=1", ":25: [route] Kiln cannot train with 'onlyforward'"},
+        {"layers=0", "layers=0\nonlyforward=1",
+         ":25: [route] Kiln cannot train with 'onlyforward'"},
         {"mask=0", "mask=0\ncounters_per_class=1,2,3", "a count for each of the 2 classes"},
         {"[yolo]\nmask=1,2", "[region]\nnum=2", ":18: [region] Kiln trains only [yolo] heads"},
     };
@@ -238,15 +251,19 @@ static void layers_can_be_frozen(void **state)
         const char *keys;
         int before, own;
     } cases[] = {
-        {"stopbackward=1", INT_MAX, INT_MAX}, {"stopbackward=80", 80, 80},
-        {"train_only_bn=1", INT_MAX, INT_MAX}, {"dont_update=30", 0, 31},
-        {"burnin_update=3", 0, 60},           {"onlyforward=1\nstopbackward=1", INT_MAX, INT_MAX},
+        {"stopbackward=1", INT_MAX, INT_MAX},
+        {"stopbackward=80", 80, 80},
+        {"train_only_bn=1", INT_MAX, INT_MAX},
+        {"dont_update=30", 0, 31},
+        {"burnin_update=3", 0, 60},
+        {"onlyforward=1\nstopbackward=1", INT_MAX, INT_MAX},
     };
     const test_text base = test_replace(test_detector_cfg, "[net]", "[net]\nburn_in=20");
     for (int i = 0; i < KILN_LENGTH(cases); i++) {
         char keys[128];
         kiln_format(keys, sizeof keys, "filters=12\nlearning_rate=.5\n%s", cases[i].keys);
-        kiln_model *model = test_model(test_replace(base.text, "filters=12", keys).text, no_weights);
+        kiln_model *model =
+            test_model(test_replace(base.text, "filters=12", keys).text, no_weights);
         assert_string_equal(model->recipe.obstacle.message, "");
         assert_int_equal(test_param(model, "0.filters")->frozen_until, cases[i].before);
         assert_int_equal(test_param(model, "5.gamma")->frozen_until, cases[i].own);
@@ -284,6 +301,23 @@ static void builds_at_other_sizes_and_for_training(void **state)
     kiln_model_free(model);
 }
 
+static void shared_statistics_are_tracked_once(void **state)
+{
+    (void)state;
+    kiln_model *model = test_model("[net]\nwidth=2\nheight=2\nchannels=1\n"
+                                   "[conv]\nbatch_normalize=1\n"
+                                   "[conv]\nbatch_normalize=1\nshare_index=0\n",
+                                   no_weights);
+    kiln_error err;
+    kiln_graph g;
+    kiln_built built;
+    assert_ok(build(model, KILN_SHAPE(2, 1, 2, 2), true, &g, &built, &err));
+    assert_int_equal(built.tracked.count, 2);
+    kiln_built_release(&built);
+    kiln_graph_release(&g);
+    kiln_model_free(model);
+}
+
 static void expect_input_refused(const char *cfg, kiln_shape input, const char *fragment)
 {
     kiln_model *model = test_model(cfg, no_weights);
@@ -317,7 +351,8 @@ static void survives_random_damage(void **state)
         "size",     "stride", "stride_x", "padding",     "dilation",     "groups",       "filters",
         "from",     "layers", "output",   "share_index", "antialiasing", "crop_width",   "num",
         "group_id", "mask",   "classes",  "width",       "out_channels", "maxpool_depth"};
-    static const char *const values[] = {"-3", "-1", "0", "1", "2", "3", "-1,-2", "1024", "1048576"};
+    static const char *const values[] = {"-3", "-1",    "0",    "1",      "2",
+                                         "3",  "-1,-2", "1024", "1048576"};
     int loaded = 0;
     for (uint32_t trial = 0; trial < 3000; trial++) {
         kiln_random random = kiln_random_stream(1, KILN_FOR_SYNTHETIC_DATA, trial, 0);
@@ -326,9 +361,11 @@ static void survives_random_damage(void **state)
             *end++ = kiln_random_below(&random, 2000) ? *c : (char)(1 + trial % 255);
             if (*c != '\n' || kiln_random_below(&random, 16)) continue;
             if (kiln_random_below(&random, 2))
-                end += sprintf(end, "%s\n", sections[kiln_random_below(&random, KILN_LENGTH(sections))]);
+                end += sprintf(end, "%s\n",
+                               sections[kiln_random_below(&random, KILN_LENGTH(sections))]);
             const char *key = keys[kiln_random_below(&random, KILN_LENGTH(keys))];
-            end += sprintf(end, "%s=%s\n", key, values[kiln_random_below(&random, KILN_LENGTH(values))]);
+            end += sprintf(end, "%s=%s\n", key,
+                           values[kiln_random_below(&random, KILN_LENGTH(values))]);
         }
         *end = 0;
         kiln_error err;
@@ -354,6 +391,7 @@ int main(void)
         cmocka_unit_test(says_what_it_cannot_train),
         cmocka_unit_test(layers_can_be_frozen),
         cmocka_unit_test(builds_at_other_sizes_and_for_training),
+        cmocka_unit_test(shared_statistics_are_tracked_once),
         cmocka_unit_test(refuses_inputs_that_do_not_fit),
         cmocka_unit_test(survives_random_damage),
     };

@@ -27,15 +27,22 @@ static norm_params norm_params_of(kiln_layer *layer, int64_t channels)
     return params;
 }
 
+/* A statistic can follow only one value, so layers that share it leave that to its owner. */
+static void track(kiln_layer *layer, int param, kiln_value value)
+{
+    if (layer->owner != layer->number) return;
+    if (!KILN_PUSH(layer->built->tracked, (kiln_tracked){param, value}))
+        kiln_graph_fail(layer->g, KILN_NO_MEMORY, "out of host memory");
+}
+
 static kiln_value normalise(kiln_layer *layer, kiln_value x, int beta, norm_params params)
 {
     kiln_graph *g = layer->g;
     kiln_moments moments;
     if (layer->request->controls) {
         moments = kiln_moments_of(g, x);
-        if (!KILN_PUSH(layer->built->tracked, (kiln_tracked){params.mean, moments.mean}) ||
-            !KILN_PUSH(layer->built->tracked, (kiln_tracked){params.variance, moments.variance}))
-            return kiln_graph_fail(g, KILN_NO_MEMORY, "out of host memory");
+        track(layer, params.mean, moments.mean);
+        track(layer, params.variance, moments.variance);
     } else {
         moments.mean = kiln_layer_value(layer, params.mean);
         moments.variance = kiln_layer_value(layer, params.variance);
@@ -71,8 +78,8 @@ static kiln_window read_window(kiln_layer *layer, const kiln_stride *stride)
     const int after = 2 * padding + (size - 1) * (dilation - 1) - before;
     if (after < 0)
         kiln_key_fail(keys, "padding", KILN_UNSUPPORTED,
-                      "Kiln does not support padding=%d with size=%d and dilation=%d", padding, size,
-                      dilation);
+                      "Kiln does not support padding=%d with size=%d and dilation=%d", padding,
+                      size, dilation);
     return (kiln_window){{size, size},
                          {stride->window[0], stride->window[1]},
                          {dilation, dilation},
@@ -115,7 +122,8 @@ kiln_value kiln_lower_convolutional(kiln_layer *layer)
     const norm_params norm = normalised ? norm_params_of(layer, outputs) : (norm_params){0};
     const int filters = kiln_layer_param(
         layer, "filters", KILN_SHAPE(outputs, layer->channels / groups, size, size), block);
-    const kiln_value y = convolve(layer, filters, offset, normalised ? &norm : NULL, window, groups);
+    const kiln_value y =
+        convolve(layer, filters, offset, normalised ? &norm : NULL, window, groups);
     return kiln_layer_antialias(layer, &stride, kiln_layer_activate(layer, activation, y));
 }
 
