@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/cores.h"
 #include "cli/console.h"
 #include "cli/naming.h"
 #include "cli/progress.h"
@@ -9,7 +10,6 @@
 
 #include <math.h>
 #include <pthreadpool.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -82,17 +82,11 @@ static const char *path_at(void *paths, size_t index)
     return ((const kiln_strings *)paths)->items[index];
 }
 
-static int host_threads(const arguments *args)
-{
-    cpu_set_t allowed;
-    if (args->threads) return args->threads;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 static kiln_status start(job *j, kiln_error *err)
 {
     /* The first images are decoded while the model loads. */
-    const int threads = (int)KILN_MIN((size_t)host_threads(j->args), j->paths.count);
+    const size_t cores = j->args->threads ? j->args->threads : kiln_usable_cores();
+    const int threads = (int)KILN_MIN(cores, j->paths.count);
     const int ahead = 2 * KILN_MAX(j->args->batch, GPU_BATCH);
     KILN_TRY(
         kiln_reader_start(path_at, &j->paths, j->paths.count, threads, ahead, &j->reader, err));
