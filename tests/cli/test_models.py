@@ -97,3 +97,7 @@ def test_cut_weights(model):
 def test_missing_file(model, name):
     Path(name).unlink()
     assert name in refusal(model)
+
+
+def test_an_image_in_the_models_place():
+    assert "the model must come first" in refusal("a.png")

@@ -1,12 +1,18 @@
 #include "cli/setup.h"
 
 #include "cli/console.h"
+#include "data/listing.h"
 
 #include <string.h>
 
 kiln_status load_model(const arguments *args, kiln_weights_policy policy, kiln_model **out,
                        kiln_error *err)
 {
+    const char *source = args->operands[0];
+    *out = NULL;
+    if (kiln_is_image_name(source) && !kiln_is_folder(source))
+        return kiln_fail(err, KILN_INVALID, "%s is an image, but the model must come first",
+                         source);
     const kiln_model_options options = {
         .weights = args->weights,
         .names = args->names,
@@ -15,7 +21,7 @@ kiln_status load_model(const arguments *args, kiln_weights_policy policy, kiln_m
         .height = args->size.height,
         .notices = printed_notices(),
     };
-    return kiln_model_load(args->operands[0], &options, out, err);
+    return kiln_model_load(source, &options, out, err);
 }
 
 kiln_run_options run_options(const arguments *args)
