@@ -8,7 +8,8 @@ if(python_lacks_packages)
 endif()
 
 set(environment KILN=$<TARGET_FILE:kiln> KILN_TEST_DATA=${KILN_TEST_DATA}
-    KILN_SANITIZED=$<BOOL:${KILN_SANITIZE}> XDG_CACHE_HOME=${CMAKE_BINARY_DIR}/test-cache)
+    KILN_SANITIZED=$<BOOL:${KILN_SANITIZE}> XDG_CACHE_HOME=${CMAKE_BINARY_DIR}/test-cache
+    LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script ${scripts})
