@@ -120,7 +120,7 @@ KILN_INLINE void kiln_reference_augment_degrade(const kiln_call *call, int64_t i
         kiln_random random = kiln_random_stream(controls->seed, KILN_FOR_NOISE, controls->step,
                                                 controls->first_sample + (uint32_t)at.at[0]);
         random.counter.v[0] = (uint32_t)(item % (kiln_count(x) / x->shape.dims[0]));
-        value = fmax(0, fmin(value + scene->noise * kiln_random_gaussian(&random), 1));
+        value = fmax(0.0, fmin(value + scene->noise * kiln_random_gaussian(&random), 1.0));
     }
     kiln_set_result(call, &at, value);
 }

@@ -1,0 +1,40 @@
+/* An open GPU, and how its libraries' statuses become Kiln's. */
+#pragma once
+
+#include "backend/backend.h"
+
+#include <cuda_runtime_api.h>
+
+typedef struct kiln_gpu {
+    int index;
+    int generation; /* ten times the compute capability */
+    int multiprocessors;
+    bool overlaps; /* a kernel may start while the one before it ends */
+    cudaStream_t lanes[KILN_MAX_LANES];
+    /* The libraries are slow to start and most plans need neither, so handles are made when first
+     * used. That cannot happen during a recording, which is then made again. */
+    void *cudnn[KILN_MAX_LANES], *cublas[KILN_MAX_LANES];
+    bool recording;
+    unsigned wanted_lanes;
+    void *encode_tiled, *encode_im2col; /* the driver's tensor map encoders */
+} kiln_gpu;
+
+kiln_status kiln_cuda_status(cudaError_t result, const char *call, const char *file, int line,
+                             kiln_error *err);
+
+/* Expects `err` in scope. */
+#define CUDA_TRY(call) KILN_TRY(kiln_cuda_status(call, #call, __FILE_NAME__, __LINE__, err))
+
+kiln_status kiln_gpu_open_libraries(kiln_gpu *gpu, int lane, kiln_error *err);
+void kiln_gpu_close_libraries(kiln_gpu *gpu);
+void kiln_gpu_library_versions(char *out, size_t size);
+
+/* Whether this build has code for the GPU, and whether that code lets kernels overlap. */
+kiln_status kiln_gpu_probe(kiln_gpu *gpu, kiln_error *err);
+
+#define KILN_GPU_KERNELS(X)                                                                        \
+    X(reference)                                                                                   \
+    X(cudnn) X(cublas) X(stem) X(stem_grad) X(depthwise) X(elementwise) X(norm) X(sums) X(pool)    \
+        X(input) X(head) X(update) X(hopper_im2col) X(hopper_halo) X(hopper_filter_grad)
+#define KILN_DECLARE_GPU_KERNEL(name) extern const kiln_kernel kiln_gpu_##name;
+KILN_GPU_KERNELS(KILN_DECLARE_GPU_KERNEL)

@@ -1,0 +1,34 @@
+/* Describes 16-bit memory to the tensor copy engine. Whatever lies outside reads as zero, which
+ * pads both the window and any number of channels. `channels` (32 or 64) is a copy's width. */
+#pragma once
+
+#include "backend/cuda/hopper/instructions.cuh"
+
+static inline bool is_hopper(const void *gpu)
+{
+    return ((const kiln_gpu *)gpu)->generation == 90;
+}
+
+/* Copies of `rows` rows of a matrix. */
+kiln_status map_rows(const void *gpu, const void *data, int64_t width, int64_t height,
+                     int64_t pitch, int channels, int rows, CUtensorMap *out, kiln_error *err);
+
+/* Copies of a rectangle of one image. */
+kiln_status map_patches(const void *gpu, const kiln_map *x, int batch, int depth, int channels,
+                        int width, int height, CUtensorMap *out, kiln_error *err);
+
+/* Copies of one tap's input for a run of `pixels` of `y`, which may cross rows and images. */
+bool suits_im2col(const kiln_map *x, const kiln_map *y, const kiln_window *window);
+kiln_status map_im2col(const void *gpu, const kiln_map *x, const kiln_map *y,
+                       const kiln_window *window, int batch, int depth, int channels, int pixels,
+                       CUtensorMap *out, kiln_error *err);
+
+/* For estimates, from an H100. */
+static const float CYCLES_PER_MICROSECOND = 1700, BYTES_PER_MICROSECOND = 2.6e6f;
+static const float CACHE_BYTES_PER_CYCLE = 36; /* into one multiprocessor while all are loading */
+
+/* The cycles of one wgmma, which shared memory bounds when it is narrow. */
+static inline float wgmma_cycles(int width)
+{
+    return KILN_MAX(width / 2.f, (64 + width) / 4.f);
+}

@@ -1,0 +1,130 @@
+/* Pooling and its gradient, a thread for eight channels of a pixel of the result. */
+#include "backend/cuda/vector.cuh"
+
+typedef struct pooling {
+    kiln_map x, y, places; /* x is the larger map, also in the gradient */
+    grouping grid;
+    kiln_window window;
+    divisor stride[2];
+    kiln_reduction kind;
+    uint32_t *overflow;
+} pooling;
+
+DEVICE float share_of(const pooling &job, int top, int left)
+{
+    if (job.kind != KILN_MEAN) return 1;
+    const int rows = min(top + job.window.size[0], job.x.height) - max(top, 0);
+    const int columns = min(left + job.window.size[1], job.x.width) - max(left, 0);
+    return 1.f / (float)(max(rows, 1) * max(columns, 1));
+}
+
+/* A window's row is read `Run` taps at a time. */
+template <class T, int Run> static __global__ void __launch_bounds__(THREADS) pool(JOB(pooling))
+{
+    const spot s = spot_of(job.grid, thread_number());
+    const kiln_window &w = job.window;
+    const int top = s.y * w.stride[0] - w.pad_before[0], left = s.x * w.stride[1] - w.pad_before[1];
+    const int right = min(left + w.size[1], job.x.width);
+    const bool maximum = job.kind == KILN_MAXIMUM;
+    float result[8], peak = 0;
+    uint32_t places[8] = {};
+    UNROLL for (int i = 0; i < 8; i++) result[i] = maximum ? -INFINITY : 0;
+    await_inputs();
+    if (thread_number() >= job.grid.count) return;
+#pragma unroll 2
+    for (int y = max(top, 0); y < min(top + w.size[0], job.x.height); y++)
+        for (int x = max(left, 0); x < right; x += Run) {
+            group<T> taps[Run];
+            UNROLL for (int t = 0; t < Run; t++) taps[t] =
+                fetch(address<T>(job.x, s.n, y, min(x + t, right - 1), s.c));
+            UNROLL for (int t = 0; t < Run; t++)
+            {
+                if (x + t >= right) break;
+                float v[8];
+                unpack(taps[t], v);
+                UNROLL for (int i = 0; i < 8; i++)
+                {
+                    const bool beats = v[i] > result[i] || v[i] != v[i];
+                    result[i] = !maximum ? result[i] + v[i] : beats ? v[i] : result[i];
+                    if (beats) places[i] = (y - top) * w.size[1] + x + t - left;
+                }
+            }
+        }
+    const float share = share_of(job, top, left);
+    UNROLL for (int i = 0; i < 8; i++) result[i] *= share;
+    clear_padding(result, job.grid.channels - s.c);
+    put(address<T>(job.y, s.n, s.y, s.x, s.c), result, &peak);
+    report_overflow(peak, job.overflow);
+    if (job.places.data)
+        *(uint2 *)address<uint8_t>(job.places, s.n, s.y, s.x, s.c) = {
+            places[0] | places[1] << 8 | places[2] << 16 | places[3] << 24,
+            places[4] | places[5] << 8 | places[6] << 16 | places[7] << 24};
+}
+
+template <class T> static __global__ void __launch_bounds__(THREADS) pool_gradient(JOB(pooling))
+{
+    const spot s = spot_of(job.grid, thread_number());
+    const kiln_window &w = job.window;
+    /* The last window that covers this pixel, and the tap with which it does. */
+    uint32_t last_row = s.y + w.pad_before[0], last_column = s.x + w.pad_before[1];
+    const int first_r = peel(&last_row, job.stride[0]), first_s = peel(&last_column, job.stride[1]);
+    float sum[8] = {}, peak = 0;
+    await_inputs();
+    if (thread_number() >= job.grid.count) return;
+    for (int i = last_row, r = first_r; i >= 0 && r < w.size[0]; i--, r += w.stride[0])
+        for (int j = last_column, t = first_s; j >= 0 && t < w.size[1]; j--, t += w.stride[1]) {
+            if (!inside(job.y, i, j)) continue;
+            const group<T> loaded = fetch(address<T>(job.y, s.n, i, j, s.c));
+            const uint64_t places =
+                job.places.data ? *(const uint64_t *)address<uint8_t>(job.places, s.n, i, j, s.c)
+                                : 0;
+            const float share = share_of(job, s.y - r, s.x - t);
+            const uint32_t own = job.places.data ? r * w.size[1] + t : 0;
+            float dy[8];
+            unpack(loaded, dy);
+            UNROLL for (int k = 0; k < 8; k++) sum[k] +=
+                (uint8_t)(places >> 8 * k) == own ? share * dy[k] : 0;
+        }
+    clear_padding(sum, job.grid.channels - s.c);
+    put(address<T>(job.x, s.n, s.y, s.x, s.c), sum, &peak);
+    report_overflow(peak, job.overflow);
+}
+
+static const kiln_view *places_of(const kiln_call *call)
+{
+    return call->op == KILN_OP_POOL ? &call->out[1] : &call->in[1];
+}
+
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
+{
+    const kiln_window *w = &call->attr.pool.window;
+    if (call->in[0].dtype != KILN_U8 && in_groups(call->in) &&
+        in_groups_of(call->out, call->in[0].dtype) && in_groups_of(places_of(call), KILN_U8) &&
+        w->dilation[0] == 1 && w->dilation[1] == 1 && w->pad_before[0] >= 0 &&
+        w->pad_before[1] >= 0)
+        kiln_offer(offers, {});
+}
+
+static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
+{
+    const kiln_call *call = &launch->call;
+    const kiln_window *w = &call->attr.pool.window;
+    const bool forward = call->op == KILN_OP_POOL;
+    const kiln_dtype dtype = call->in[0].dtype;
+    const pooling job = {kiln_map_of(forward ? call->in : call->out),
+                         kiln_map_of(forward ? call->out : call->in),
+                         kiln_present(places_of(call)) ? kiln_map_of(places_of(call)) : kiln_map{},
+                         grouping_of(call->out),
+                         *w,
+                         {divisor_of(w->stride[0]), divisor_of(w->stride[1])},
+                         call->attr.pool.kind,
+                         launch->overflow};
+    return start(gpu, launch,
+                 !forward          ? FOR_TYPE(dtype, pool_gradient)
+                 : w->size[1] <= 2 ? FOR_TYPE(dtype, pool, 2)
+                                   : FOR_TYPE(dtype, pool, 5),
+                 one_thread_each(job.grid.count), job, err);
+}
+
+const kiln_kernel kiln_gpu_pool = {"vector", KILN_OP_BIT(POOL) | KILN_OP_BIT(POOL_GRAD), offer,
+                                   NULL, run};
