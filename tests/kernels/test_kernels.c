@@ -80,7 +80,7 @@ static bool takes_part(int device, int round, bool coarse)
 {
     const kiln_backend *backend = devices.at[device]->backend;
     return strstr(devices.names[device], device_filter) &&
-           (!coarse || (backend->narrows && (!backend->is_host || round < 2)));
+           (!coarse || (backend->narrows && (!test_is_stand_in(devices.at[device]) || round < 2)));
 }
 
 static int try_round(const row *r, int round, bool coarse)

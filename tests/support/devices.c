@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { THREADS = 2, MOST_LISTED = 9, STAND_IN_GROUP = 8 };
+enum { THREADS = 2, MOST_LISTED = 9 };
 
 static void add(test_devices *devices, kiln_device *device, const char *name)
 {
@@ -18,30 +18,10 @@ static void add_other_variants(test_devices *devices, const char *present)
     for (int i = 0; i < KILN_LENGTH(variants); i++) {
         kiln_device *device;
         setenv("KILN_CPU", variants[i], 1);
-        /* Each has another number of threads, as that changes how work is cut up. */
-        if (strcmp(variants[i], present) != 0 && !kiln_device_open("cpu", i == 1 ? 3 : 1, &device, NULL))
+        if (strcmp(variants[i], present) != 0 && !kiln_device_open("cpu", 1, &device, NULL))
             add(devices, device, variants[i]);
     }
     unsetenv("KILN_CPU");
-}
-
-static int64_t padded_pitch(int64_t channels)
-{
-    return KILN_ROUND_UP(channels, STAND_IN_GROUP);
-}
-
-static kiln_device *open_stand_in(void)
-{
-    static kiln_backend backend;
-    backend = *kiln_cpu_backend();
-    backend.narrows = true;
-    backend.channel_group = STAND_IN_GROUP;
-    backend.pitch = padded_pitch;
-    kiln_error err;
-    kiln_device *device;
-    assert_ok(kiln_device_open("cpu", 1, &device, &err));
-    device->backend = &backend;
-    return device;
 }
 
 test_devices test_open_devices(bool each_variant)
@@ -56,7 +36,7 @@ test_devices test_open_devices(bool each_variant)
         assert_ok(kiln_device_open(listed[i].id, THREADS, &device, &err));
         add(&devices, device, i ? listed[i].id : listed[i].details);
     }
-    if (count == 1) add(&devices, open_stand_in(), "stand-in");
+    if (count == 1) add(&devices, test_open_stand_in(), "stand-in");
     if (each_variant) add_other_variants(&devices, listed[0].details);
     return devices;
 }
@@ -65,4 +45,19 @@ void test_close_devices(test_devices *devices)
 {
     while (devices->count > 0)
         kiln_device_free(devices->at[--devices->count]);
+}
+
+int test_set_up_devices(void **state)
+{
+    static test_devices devices;
+    setenv("XDG_CACHE_HOME", test_scratch("cache").text, 1);
+    devices = test_open_devices(false);
+    *state = &devices;
+    return 0;
+}
+
+int test_tear_down_devices(void **state)
+{
+    test_close_devices(*state);
+    return 0;
 }

@@ -10,7 +10,6 @@ enum {
     GUARD = 4 * KILN_ALIGNMENT,
     NOT_A_NUMBER = 0xff,
     MOST_REPORTS = 4,
-    /* A reference kernel is slow, and small calls test it as well as large ones. */
     MOST_REFERENCE_FLOPS = 2 * 1000 * 1000,
 };
 
@@ -132,7 +131,6 @@ static void stage_operands(trial *t)
         else if (staged.dtype == KILN_F16)
             t->overflows |= test_exceeds_f16(&t->call->expected[i]);
     }
-    t->overflows &= !t->bench->device->backend->is_host;
 }
 
 static void copy(const trial *t, void *to, const void *from, size_t bytes)
@@ -258,6 +256,15 @@ static bool passes(trial *t, test_tally *tally)
     return true;
 }
 
+/* A reference kernel is slow, and small calls test it as well as large ones. The CPU's gave the
+ * expected results. */
+static bool tries_reference(const trial *t)
+{
+    const kiln_op *op = kiln_op_of(t->launch.call.op);
+    if (op->flops && op->flops(&t->launch.call) > MOST_REFERENCE_FLOPS) return false;
+    return !t->bench->device->backend->is_host || t->call->round == 0;
+}
+
 int test_try_tactics(test_bench *bench, const test_call *call, test_types types)
 {
     trial t = {bench, call, types, {kiln_graph_call(&call->graph, &call->node)}};
@@ -268,9 +275,7 @@ int test_try_tactics(test_bench *bench, const test_call *call, test_types types)
     kiln_offers offers;
     kiln_device_offers(bench->device, &t.launch.call, &offers);
     assert_true(offers.count > 0);
-    const kiln_op *op = kiln_op_of(call->node.op);
-    if (op->flops && op->flops(&t.launch.call) > MOST_REFERENCE_FLOPS &&
-        offers.tactics[offers.count - 1].cost >= KILN_LAST_RESORT)
+    if (offers.tactics[offers.count - 1].cost >= KILN_LAST_RESORT && !tries_reference(&t))
         offers.count--;
     if (!offers.count) return 0;
 
