@@ -32,3 +32,8 @@ double kiln_parse_number(const char *text, char **end)
 {
     return strtod_l(text, end, c_locale());
 }
+
+bool kiln_same_word(const char *a, const char *b)
+{
+    return strcasecmp_l(a, b, c_locale()) == 0;
+}

@@ -56,11 +56,6 @@ bool kiln_is_utf8(const char *text)
     return string != NULL;
 }
 
-bool kiln_same_word(const char *a, const char *b)
-{
-    return strcasecmp_l(a, b, c_locale()) == 0;
-}
-
 enum { LONGEST_WORD = 63 };
 
 static int edit_distance(const char *a, const char *b)
