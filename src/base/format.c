@@ -1,9 +1,10 @@
-/* The part of text.h that turns numbers into text and back. */
+/* The part of text.h that would otherwise follow the locale. */
 #include "base/text.h"
 
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 /* The C locale is a static object, so this neither allocates nor fails. */
 static locale_t c_locale(void)
