@@ -68,7 +68,7 @@ kiln_view kiln_own_view(const kiln_backend *backend, const kiln_value_info *info
 kiln_status kiln_choose_kernels(kiln_plan *plan, kiln_error *err);
 
 /* schedule.c: spreads the steps over the lanes. */
-kiln_status kiln_schedule(kiln_plan *plan, kiln_error *err);
+kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err);
 
 /* placement.c: places all memory. */
 kiln_status kiln_place_memory(kiln_plan *plan, kiln_error *err);

@@ -65,7 +65,7 @@ static kiln_status compile(kiln_plan *plan, kiln_error *err)
     KILN_TRY(kiln_graph_check(g, err));
     KILN_TRY(make_steps(plan, err));
     KILN_TRY(kiln_choose_kernels(plan, err));
-    KILN_TRY(kiln_schedule(plan, err));
+    KILN_TRY(kiln_assign_lanes(plan, err));
     return kiln_place_memory(plan, err);
 }
 

@@ -40,7 +40,7 @@ static void add_step(kiln_plan *plan, int number, const kiln_clock *needs, kiln_
     tails->step[lane] = number;
 }
 
-kiln_status kiln_schedule(kiln_plan *plan, kiln_error *err)
+kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err)
 {
     const kiln_graph *g = &plan->graph;
     /* Training fills the device with one kernel at a time, and one lane lets it reuse most memory.
