@@ -4,6 +4,7 @@
 
 #include <jpeglib.h>
 #include <png.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -85,4 +86,25 @@ kiln_path test_write_picture(const char *name, int width, int height, uint32_t s
     const kiln_path path = test_write_png(name, &image);
     kiln_image_free(&image);
     return path;
+}
+
+static void snap(float *centre, float *size, int length, int *edges)
+{
+    edges[0] = (int)lroundf((*centre - *size / 2) * (float)length);
+    edges[1] = (int)lroundf((*centre + *size / 2) * (float)length);
+    *centre = (float)(edges[0] + edges[1]) / (float)(2 * length);
+    *size = (float)(edges[1] - edges[0]) / (float)length;
+}
+
+kiln_image test_rectangle(int width, int height, kiln_label *label)
+{
+    const kiln_image image = {width, height, calloc((size_t)width * height, 3)};
+    assert_that(image.pixels, "out of memory");
+    int columns[2], rows[2];
+    snap(&label->x, &label->width, width, columns);
+    snap(&label->y, &label->height, height, rows);
+    for (int y = rows[0]; y < rows[1]; y++)
+        for (int x = columns[0]; x < columns[1]; x++)
+            image.pixels[3 * (y * width + x) + label->class_id] = 255;
+    return image;
 }

@@ -3,10 +3,15 @@
 
 #include "support/check.h"
 
+#include <kiln/dataset.h>
 #include <kiln/image.h>
 
 /* Smooth colours that differ from seed to seed and have no symmetry. The caller frees it. */
 kiln_image test_picture(int width, int height, uint32_t seed);
+
+/* Black, but for a rectangle under the label that is red, green or blue by its class. Moves the
+ * label's edges onto those of the pixels. The caller frees the picture. */
+kiln_image test_rectangle(int width, int height, kiln_label *label);
 
 typedef struct test_jpeg_style {
     bool progressive, grey, cmyk;
