@@ -42,7 +42,8 @@ kiln_device *test_open_stand_in(void)
     kiln_device *device;
     assert_ok(kiln_device_open("cpu", 1, &device, &err));
     const kiln_kernel *const *own = device->backend->kernels(device->context);
-    for (int i = 0; own[i]; i++)
+    assert_that(own[0] && strcmp(own[0]->name, "reference") == 0, "the reference must come first");
+    for (int i = 1; own[i]; i++)
         kernels[i] = own[i];
     static kiln_kernel watcher;
     cpu_reference = own[0];

@@ -11,15 +11,18 @@ enum { MOST = 300, CLASSES = 3 };
 static int best_first(const void *left, const void *right)
 {
     const kiln_candidate *a = left, *b = right;
-    return a->score != b->score ? (a->score < b->score) - (a->score > b->score) : a->order - b->order;
+    return a->score != b->score ? (a->score < b->score) - (a->score > b->score)
+                                : a->order - b->order;
 }
 
 static double closeness(kiln_box a, kiln_box b, double beta)
 {
     const double dx = fabs((double)a.x - b.x), dy = fabs((double)a.y - b.y);
-    const double w = fmin(fmin(a.w, b.w), (a.w + b.w) / 2.0 - dx), h = fmin(fmin(a.h, b.h), (a.h + b.h) / 2.0 - dy);
+    const double w = fmin(fminf(a.w, b.w), (a.w + b.w) / 2.0 - dx),
+                 h = fmin(fminf(a.h, b.h), (a.h + b.h) / 2.0 - dy);
     const double shared = fmax(w, 0) * fmax(h, 0), iou = shared / (a.w * a.h + b.w * b.h - shared);
-    return beta == 0 ? iou : iou - pow(hypot(dx, dy) / hypot(a.w + b.w - w, a.h + b.h - h), 2 * beta);
+    return beta == 0 ? iou
+                     : iou - pow(hypot(dx, dy) / hypot(a.w + b.w - w, a.h + b.h - h), 2 * beta);
 }
 
 static int suppress_naively(kiln_candidate *all, int count, float overlap, float beta)
@@ -29,7 +32,8 @@ static int suppress_naively(kiln_candidate *all, int count, float overlap, float
     for (int i = 0; i < count; i++) {
         bool hidden = false;
         for (int j = 0; j < kept; j++)
-            hidden |= all[j].class_id == all[i].class_id && closeness(all[j].box, all[i].box, beta) > overlap;
+            hidden |= all[j].class_id == all[i].class_id &&
+                      closeness(all[j].box, all[i].box, beta) > overlap;
         if (!hidden) all[kept++] = all[i];
     }
     return kept;
