@@ -56,6 +56,9 @@ static const row rows[] = {
     {"overflow in copy", KILN_OP_COPY, test_large_call, 8},
     {"overflow in pool", KILN_OP_POOL, test_large_call, 8},
     {"overflow in reduce", KILN_OP_REDUCE, test_large_call, 8},
+    {"conv, extreme", KILN_OP_CONV, test_extreme_conv, 6},
+    {"conv_transpose, extreme", KILN_OP_CONV_TRANSPOSE, test_extreme_conv, 6},
+    {"conv_filter_grad, extreme", KILN_OP_CONV_FILTER_GRAD, test_extreme_conv, 6},
 };
 
 static const char *row_filter = "", *device_filter = "";

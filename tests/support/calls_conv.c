@@ -109,13 +109,16 @@ static layer odd_layer(test_call *call)
     l.x.dims[3] = test_between(dice, LEAST_SIDE, 24);
     int depth = test_between(dice, 1, 40), count = test_between(dice, 1, 70);
     switch (test_between(dice, 0, 7)) {
-    case 0: l.groups = test_between(dice, 2, 4), depth = 1 + depth / 3, count = 1 + count / 3; break;
+    case 0:
+        l.groups = test_between(dice, 2, 4), depth = 1 + depth / 3, count = 1 + count / 3;
+        break;
     case 1: l.groups = test_between(dice, 2, 4), depth = 8, count = 16; break;
     case 2: l.groups = count, depth = 1, count = TEST_ONE_OF(dice, 1, 1, 1, 2); break;
     case 3: /* depthwise, as in mobile networks */
         l.groups = usual_channels(dice), depth = count = 1;
         l.window.size[0] = TEST_ONE_OF(dice, 3, 3, 5);
-        l.window = kiln_square_window(l.window.size[0], test_between(dice, 1, 2), l.window.size[0] / 2);
+        l.window =
+            kiln_square_window(l.window.size[0], test_between(dice, 1, 2), l.window.size[0] / 2);
         break;
     case 4: /* a connected layer, or a map smaller than its window */
         l.x.dims[2] = test_between(dice, 1, 4), l.x.dims[3] = test_between(dice, 1, 4);
@@ -147,16 +150,32 @@ void test_long_conv(test_call *call)
                         kiln_square_window(1, 1, 0)});
 }
 
+/* The ends of real networks: filters that outweigh their maps, and rows of hundreds of pixels. */
+void test_extreme_conv(test_call *call)
+{
+    const layer layers[] = {
+        {KILN_SHAPE(1, 384, 7, 7), 96, 1, kiln_square_window(3, 1, 1)},
+        {KILN_SHAPE(1, 1024, 6, 7), 255, 1, kiln_square_window(1, 1, 0)},
+        {KILN_SHAPE(1, 128, 8, 9), 512, 1, kiln_square_window(3, 2, 1)},
+        {KILN_SHAPE(1, 512, 2, 3), 512, 1, kiln_square_window(3, 1, 1)},
+        {KILN_SHAPE(1, 32, 4, 421), 32, 1, kiln_square_window(3, 1, 1)},
+        {KILN_SHAPE(2, 3, 9, 640), 32, 1, kiln_square_window(3, 2, 1)},
+    };
+    make(call, &layers[call->round % KILN_LENGTH(layers)]);
+}
+
 void test_large_conv(test_call *call)
 {
     const int kind = call->round / 2;
     const int channels = TEST_ONE_OF(call->dice, 32, 64), size = kind == 0 ? 1 : 3;
     const layer l = {KILN_SHAPE(1, kind == 3 ? 3 : channels, 13, 15), kind == 4 ? channels : 40,
-                     kind == 4 ? channels : 1, kiln_square_window(size, kind == 2 ? 2 : 1, size / 2)};
+                     kind == 4 ? channels : 1,
+                     kiln_square_window(size, kind == 2 ? 2 : 1, size / 2)};
     add_operands(call, &l);
     /* The centre tap of one filter meets the last channel of a pixel that every stride visits. */
     const kiln_view *x = &call->in[KILN_CONV_X], *filters = &call->in[KILN_CONV_FILTERS];
-    const int64_t row = 2 * test_between(call->dice, 0, 6), column = 2 * test_between(call->dice, 0, 7);
+    const int64_t row = 2 * test_between(call->dice, 0, 6),
+                  column = 2 * test_between(call->dice, 0, 7);
     kiln_store(x, kiln_offset4(x, 0, x->shape.dims[1] - 1, row, column), 256);
     kiln_store(filters,
                kiln_offset4(filters, l.filters - 1, filters->shape.dims[1] - 1, size / 2, size / 2),
