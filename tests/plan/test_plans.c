@@ -15,7 +15,7 @@ static double root_mean_square(const kiln_view *a, const kiln_view *b)
     return sqrt(sum / (double)kiln_count(a));
 }
 
-/* Some thirty roundings of the type, as a dozen layers forward and back can gather. */
+/* Allows for the roundings that a dozen layers gather, most in small gradients that cancel. */
 static void check_outputs(test_values got, const test_values *expected, kiln_dtype dtype,
                           const char *device, int seed)
 {
