@@ -25,6 +25,26 @@ typedef struct kiln_shape {
     int64_t dims[KILN_MAX_RANK];
 } kiln_shape;
 
+/* How a convolution or a pool slides over a map. Pairs are (y, x). */
+typedef struct kiln_window {
+    int size[2], stride[2], dilation[2];
+    int pad_before[2], pad_after[2];
+} kiln_window;
+
+/* What lies past the ends of an axis that holds 1 2 3. */
+typedef enum kiln_pad_mode {
+    KILN_PAD_CONSTANT,
+    KILN_PAD_EDGE,    /* 1 1 | 1 2 3 | 3 3 */
+    KILN_PAD_REFLECT, /* 3 2 | 1 2 3 | 2 1 */
+    KILN_PAD_WRAP,    /* 2 3 | 1 2 3 | 1 2 */
+} kiln_pad_mode;
+
+typedef enum kiln_resize_mode {
+    KILN_RESIZE_BILINEAR,         /* the maps' outer edges coincide */
+    KILN_RESIZE_BILINEAR_CORNERS, /* the centres of their corner pixels do */
+    KILN_RESIZE_NEAREST,          /* pixel i takes pixel floor(i * old length / new length) */
+} kiln_resize_mode;
+
 /* The type of a network's feature maps. On a GPU, AUTO is f16 for inference and bf16 for training;
  * CPUs compute in f32. F32 is IEEE float32, never TF32. */
 typedef enum kiln_precision {

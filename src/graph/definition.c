@@ -53,6 +53,41 @@ bool kiln_require_like(kiln_graph *g, const kiln_view *optional, const kiln_view
         "shapes %s and %s differ", KILN_SHAPE_TEXT(*optional), KILN_SHAPE_TEXT(*model));
 }
 
+bool kiln_require_axis(kiln_graph *g, const kiln_view *x, int axis)
+{
+    return kiln_require(g, axis >= 0 && axis < x->shape.rank, "%s has no axis %d",
+                        KILN_SHAPE_TEXT(*x), axis);
+}
+
+bool kiln_broadcast_axes(kiln_graph *g, kiln_call *call, int axes)
+{
+    const kiln_shape *a = &call->in[0].shape, *b = &call->in[1].shape;
+    bool fit = a->rank == b->rank;
+    for (int i = 0; fit && i < axes; i++) {
+        fit = a->dims[i] == b->dims[i] || a->dims[i] == 1 || b->dims[i] == 1;
+        call->out[0].shape.dims[i] = KILN_MAX(a->dims[i], b->dims[i]);
+    }
+    return kiln_require(g, fit, "shapes %s and %s do not match", KILN_SHAPE_TEXT(call->in[0]),
+                        KILN_SHAPE_TEXT(call->in[1]));
+}
+
+bool kiln_require_broadcast(kiln_graph *g, const kiln_view *optional, const kiln_view *to)
+{
+    const kiln_shape *from = &optional->shape;
+    bool fits = !from->rank || from->rank == to->shape.rank;
+    for (int axis = 0; fits && axis < from->rank; axis++)
+        fits = from->dims[axis] == 1 || from->dims[axis] == to->shape.dims[axis];
+    return kiln_require(g, fits, "%s does not broadcast to %s", KILN_SHAPE_TEXT(*optional),
+                        KILN_SHAPE_TEXT(*to));
+}
+
+kiln_value kiln_add_pair(kiln_graph *g, kiln_node node)
+{
+    node.in[0] = kiln_with_rank(g, node.in[0], kiln_shape_of(g, node.in[1]).rank);
+    node.in[1] = kiln_with_rank(g, node.in[1], kiln_shape_of(g, node.in[0]).rank);
+    return kiln_graph_add(g, &node);
+}
+
 kiln_window kiln_square_window(int size, int stride, int pad)
 {
     return (kiln_window){{size, size}, {stride, stride}, {1, 1}, {pad, pad}, {pad, pad}};

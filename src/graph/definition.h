@@ -48,6 +48,17 @@ bool kiln_require_map(kiln_graph *g, const kiln_view *x);
 bool kiln_require_vector(kiln_graph *g, const kiln_view *vector, int64_t channels);
 bool kiln_require_like(kiln_graph *g, const kiln_view *optional, const kiln_view *model);
 
+bool kiln_require_axis(kiln_graph *g, const kiln_view *x, int axis);
+
+/* Sets the first `axes` axes of the first result to those of the first two operands, broadcast. */
+bool kiln_broadcast_axes(kiln_graph *g, kiln_call *call, int axes);
+
+/* Whether `optional` is absent or broadcasts to `to`, whose rank it has. */
+bool kiln_require_broadcast(kiln_graph *g, const kiln_view *optional, const kiln_view *to);
+
+/* Adds a node on two operands, having given them the same rank. */
+kiln_value kiln_add_pair(kiln_graph *g, kiln_node node);
+
 /* Sets the height and width of `y` to the number of places of the window on `x`. */
 bool kiln_slide_window(kiln_graph *g, const kiln_window *window, const kiln_shape *x,
                        kiln_shape *y);

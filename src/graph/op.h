@@ -22,9 +22,28 @@
     X(BINARY, binary)                   /* a, b of one rank, broadcast -> y */                     \
     X(FILL, fill)                       /* -> y */                                                 \
     X(DROPOUT, dropout)                 /* x, controls -> y */                                     \
+    /* function.c */                                                                               \
+    X(FUNCTION, function) /* x, [dy] -> y, or with dy: dx */                                       \
+    X(POWER, power)       /* base, exponent of one rank, broadcast -> y or a derivative */         \
+    /* random.c */                                                                                 \
+    X(RANDOM, random) /* -> y */                                                                   \
+    /* matmul.c */                                                                                 \
+    X(MATMUL, matmul) /* a, b of one rank, their leading axes broadcast -> y */                    \
+    /* sample_norm.c */                                                                            \
+    X(LAYER_NORM, layer_norm) /* x, [gamma, beta] -> y, [1 / deviation] */                         \
+    X(LRN, lrn)               /* x -> y */                                                         \
+    X(LRN_GRAD, lrn_grad)     /* x, dy -> dx */                                                    \
+    /* gather.c */                                                                                 \
+    X(GATHER, gather)           /* x, a vector of indices -> y */                                  \
+    X(GATHER_GRAD, gather_grad) /* dy, indices -> dx */                                            \
+    /* resize.c */                                                                                 \
+    X(RESIZE, resize)           /* x -> y */                                                       \
+    X(RESIZE_GRAD, resize_grad) /* dy -> dx */                                                     \
     /* reduce.c */                                                                                 \
-    X(REDUCE, reduce)   /* x -> y, the reduced axes kept with length 1 */                          \
-    X(SOFTMAX, softmax) /* x -> y */                                                               \
+    X(ARGMAX, argmax)           /* x -> the first maximum's place, the axis kept with length 1 */  \
+    X(LOG_SOFTMAX, log_softmax) /* x -> y */                                                       \
+    X(REDUCE, reduce)           /* x -> y, the reduced axes kept with length 1 */                  \
+    X(SOFTMAX, softmax)         /* x -> y */                                                       \
     /* pool.c */                                                                                   \
     X(POOL, pool)           /* x -> y, [each maximum's place in its window] */                     \
     X(POOL_GRAD, pool_grad) /* dy, [places] -> dx */                                               \
@@ -70,12 +89,6 @@ enum {
     KILN_NORM_DBETA,
 };
 
-/* Pairs are (y, x) throughout. */
-typedef struct kiln_window {
-    int size[2], stride[2], dilation[2];
-    int pad_before[2], pad_after[2];
-} kiln_window;
-
 /* y = after(activation(scale * convolution + bias) + residual). The filters are
  * outputs x inputs/groups x size; a transposed convolution takes those of the one it mirrors. */
 typedef struct kiln_conv_attr {
@@ -99,8 +112,57 @@ typedef enum kiln_binary_kind {
     KILN_SUBTRACT,
     KILN_MULTIPLY,
     KILN_DIVIDE_BY,
-    KILN_EQUAL
+    KILN_EQUAL,
+    KILN_LARGER,
+    KILN_SMALLER,
+    KILN_PRELU, /* a where it is positive, else a b; only b broadcasts */
+    KILN_BINARY_KINDS,
 } kiln_binary_kind;
+
+/* Not activations, as every convolution's epilogue would then carry their code. */
+typedef enum kiln_function_kind {
+    KILN_LOGARITHM,
+    KILN_SQUARE_ROOT,
+    KILN_ABSOLUTE,
+    KILN_ERF,
+    KILN_GELU,
+    KILN_FUNCTION_KINDS,
+} kiln_function_kind;
+
+typedef enum kiln_power_part {
+    KILN_POWER_VALUE,
+    KILN_POWER_BY_BASE,
+    KILN_POWER_BY_EXPONENT,
+} kiln_power_part;
+
+typedef enum kiln_distribution {
+    KILN_UNIFORM,   /* from a up to b */
+    KILN_GAUSSIAN,  /* of mean a and deviation b */
+    KILN_BERNOULLI, /* 1 with probability a, else 0 */
+    KILN_BITS,      /* a whole word for i32, its low byte for u8 */
+} kiln_distribution;
+
+/* An element depends only on the seed and on its place in C order. */
+typedef struct kiln_random_attr {
+    kiln_shape shape;
+    kiln_dtype dtype;
+    kiln_distribution distribution;
+    double a, b;
+    uint64_t seed;
+} kiln_random_attr;
+
+/* y = x / (bias + alpha / size * the sum of squares over `size` channels) ^ beta */
+typedef struct kiln_lrn_attr {
+    int size;
+    double alpha, beta, bias;
+} kiln_lrn_attr;
+
+/* Row or column i of the result lies at i * step + origin of the source, clamped to it. */
+typedef struct kiln_resize_attr {
+    int size[2]; /* of the result */
+    double step[2], origin[2];
+    bool nearest; /* rounds that place down instead of interpolating */
+} kiln_resize_attr;
 
 /* The mean of a pool is over the cells inside the map. */
 typedef enum kiln_reduction { KILN_MAXIMUM, KILN_SUM, KILN_MEAN } kiln_reduction;
@@ -144,7 +206,21 @@ typedef union kiln_attr {
     kiln_pool_attr pool;
     int factor[2];            /* UPSAMPLE */
     int order[KILN_MAX_RANK]; /* TRANSPOSE: the input axis of each output axis */
-    int axis;                 /* CONCAT, SOFTMAX */
+    int axis;                 /* CONCAT, SOFTMAX, LOG_SOFTMAX, ARGMAX */
+    kiln_function_kind function;
+    kiln_power_part power;
+    kiln_random_attr random;
+    bool transposed[2]; /* MATMUL: whether an operand's last two axes are swapped */
+    struct {
+        int axis; /* the first of those that are normalised together */
+        double epsilon;
+    } layer_norm;
+    kiln_lrn_attr lrn;
+    struct {
+        int axis;
+        int64_t length; /* of x along it; only for the gradient */
+    } gather;
+    kiln_resize_attr resize;
     kiln_slice_attr slice;
     struct {
         kiln_head head;

@@ -17,6 +17,7 @@ typedef enum kiln_purpose {
     KILN_FOR_SCHEDULE,
     KILN_FOR_ANCHORS,
     KILN_FOR_SYNTHETIC_DATA,
+    KILN_FOR_FILLS,
 } kiln_purpose;
 
 typedef struct kiln_random {

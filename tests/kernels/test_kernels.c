@@ -59,6 +59,19 @@ static const row rows[] = {
     {"conv, extreme", KILN_OP_CONV, test_extreme_conv, 6},
     {"conv_transpose, extreme", KILN_OP_CONV_TRANSPOSE, test_extreme_conv, 6},
     {"conv_filter_grad, extreme", KILN_OP_CONV_FILTER_GRAD, test_extreme_conv, 6},
+    {"function", KILN_OP_FUNCTION, test_function_call, 20},
+    {"power", KILN_OP_POWER, test_power_call, 9},
+    {"random", KILN_OP_RANDOM, test_random_call, 16},
+    {"matmul", KILN_OP_MATMUL, test_matmul_call, 32},
+    {"layer_norm", KILN_OP_LAYER_NORM, test_layer_norm_call, 16},
+    {"lrn", KILN_OP_LRN, test_lrn_call, 10},
+    {"lrn_grad", KILN_OP_LRN_GRAD, test_lrn_call, 4},
+    {"gather", KILN_OP_GATHER, test_gather_call, 8},
+    {"gather_grad", KILN_OP_GATHER_GRAD, test_gather_call, 8},
+    {"resize", KILN_OP_RESIZE, test_resize_call, 8},
+    {"resize_grad", KILN_OP_RESIZE_GRAD, test_resize_call, 8},
+    {"argmax", KILN_OP_ARGMAX, test_softmax_call, 8},
+    {"log_softmax", KILN_OP_LOG_SOFTMAX, test_softmax_call, 10},
 };
 
 static const char *row_filter = "", *device_filter = "";

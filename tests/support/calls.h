@@ -40,6 +40,12 @@ kiln_activation test_activation(kiln_activation_kind kind);
 /* Half of the time one that real networks use, else each kind in turn. */
 kiln_activation test_some_activation(test_call *call);
 
+kiln_shape test_some_map(test_call *call);
+kiln_shape test_some_tensor(test_call *call);
+
+/* Half of the time `shape` itself, else one that broadcasts to it. */
+kiln_shape test_broadcast_from(test_call *call, kiln_shape shape);
+
 /* Any window that fits a map of 7x7 and always covers some of it. */
 kiln_window test_odd_window(kiln_random *dice);
 kiln_shape test_slide(const kiln_window *window, kiln_shape x, int64_t channels);
@@ -52,6 +58,10 @@ test_generator test_moments_call, test_norm_call, test_fold_call, test_activatio
     test_binary_call, test_fill_call, test_dropout_call, test_reduce_call, test_softmax_call,
     test_pool_call, test_pool_grad_call, test_upsample_call, test_copy_call, test_reshape_call,
     test_transpose_call, test_concat_call, test_slice_call, test_update_call, test_large_call;
+
+/* calls_tensors.c */
+test_generator test_function_call, test_power_call, test_random_call, test_matmul_call,
+    test_layer_norm_call, test_lrn_call, test_gather_call, test_resize_call;
 
 /* calls_vision.c */
 test_generator test_head_call, test_image_call;

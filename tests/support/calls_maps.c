@@ -4,7 +4,7 @@
 #include "graph/ops/update.h"
 #include "runtime/params.h"
 
-static kiln_shape some_map(test_call *call)
+kiln_shape test_some_map(test_call *call)
 {
     kiln_random *dice = call->dice;
     const bool large = call->round % 16 == 15;
@@ -18,19 +18,18 @@ static kiln_shape some_map(test_call *call)
     return shape;
 }
 
-static kiln_shape some_tensor(test_call *call)
+kiln_shape test_some_tensor(test_call *call)
 {
-    if (!test_one_in(call->dice, 3)) return some_map(call);
+    if (!test_one_in(call->dice, 3)) return test_some_map(call);
     kiln_shape shape = {test_between(call->dice, 1, KILN_MAX_RANK)};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = test_between(call->dice, 1, shape.rank > 3 ? 4 : 20);
     return shape;
 }
 
-/* Half of the time `shape` itself, else one that broadcasts to it. */
-static kiln_shape broadcast_from(test_call *call, kiln_shape shape)
+kiln_shape test_broadcast_from(test_call *call, kiln_shape shape)
 {
-    const int axes = test_one_in(call->dice, 2) ? 0
+    const int axes = test_one_in(call->dice, 2)   ? 0
                      : test_one_in(call->dice, 2) ? TEST_ONE_OF(call->dice, 0xc, 0xd)
                                                   : test_between(call->dice, 1, 63);
     for (int axis = 0; axis < shape.rank; axis++)
@@ -40,12 +39,14 @@ static kiln_shape broadcast_from(test_call *call, kiln_shape shape)
 
 static int some_axis(test_call *call, kiln_shape shape)
 {
-    return shape.rank == 4 && test_one_in(call->dice, 2) ? 1 : test_between(call->dice, 0, shape.rank - 1);
+    return shape.rank == 4 && test_one_in(call->dice, 2)
+               ? 1
+               : test_between(call->dice, 0, shape.rank - 1);
 }
 
 void test_moments_call(test_call *call)
 {
-    const kiln_shape shape = some_map(call);
+    const kiln_shape shape = test_some_map(call);
     float *x = test_map(call, 0, shape);
     /* A mean far from zero, whose square could swamp the variance. */
     for (int64_t i = 0; call->round % 2 && i < kiln_shape_count(&shape); i++)
@@ -62,7 +63,7 @@ static void add_statistics(test_call *call, int64_t channels)
 
 void test_norm_call(test_call *call)
 {
-    const kiln_shape shape = some_map(call);
+    const kiln_shape shape = test_some_map(call);
     test_map(call, KILN_NORM_X, shape);
     add_statistics(call, shape.dims[1]);
     call->node.attr.norm.activation = test_some_activation(call);
@@ -82,7 +83,7 @@ void test_fold_call(test_call *call)
 
 void test_activation_call(test_call *call)
 {
-    const kiln_shape shape = call->round % 2 ? some_map(call) : some_tensor(call);
+    const kiln_shape shape = call->round % 2 ? test_some_map(call) : test_some_tensor(call);
     call->node.attr.activation = test_some_activation(call);
     float *x = test_map(call, 0, shape);
     if (call->node.op == KILN_OP_ACTIVATION_GRAD) test_map(call, 1, shape);
@@ -93,11 +94,11 @@ void test_activation_call(test_call *call)
 
 void test_binary_call(test_call *call)
 {
-    const kiln_shape shape = some_tensor(call);
-    const int smaller = !test_one_in(call->dice, 4);
-    call->node.attr.binary = call->round % 2 ? call->round / 2 % (KILN_EQUAL + 1) : KILN_ADD;
+    const kiln_shape shape = test_some_tensor(call);
+    call->node.attr.binary = call->round % 2 ? call->round / 2 % KILN_BINARY_KINDS : KILN_ADD;
+    const int smaller = !test_one_in(call->dice, 4) || call->node.attr.binary == KILN_PRELU;
     test_map(call, !smaller, shape);
-    test_map(call, smaller, broadcast_from(call, shape));
+    test_map(call, smaller, test_broadcast_from(call, shape));
     for (int i = 0; call->node.attr.binary >= KILN_DIVIDE_BY && i < 2; i++)
         for (int64_t j = 0; j < kiln_count(&call->in[i]); j++)
             kiln_store(&call->in[i], j, floor(kiln_load(&call->in[i], j)) + 0.5);
@@ -105,7 +106,7 @@ void test_binary_call(test_call *call)
 
 void test_fill_call(test_call *call)
 {
-    call->node.attr.result.shape = some_tensor(call);
+    call->node.attr.result.shape = test_some_tensor(call);
     call->node.attr.result.value = call->round - 1;
     /* Having no operands, it would count as wide. */
     const kiln_value y = kiln_graph_add(&call->graph, &call->node);
@@ -114,7 +115,7 @@ void test_fill_call(test_call *call)
 
 void test_dropout_call(test_call *call)
 {
-    test_map(call, 0, some_map(call));
+    test_map(call, 0, test_some_map(call));
     test_controls(call, 1);
     call->node.attr.dropout.probability = 0.3f;
     call->node.attr.dropout.stream = call->round;
@@ -122,7 +123,7 @@ void test_dropout_call(test_call *call)
 
 void test_reduce_call(test_call *call)
 {
-    const kiln_shape shape = some_tensor(call);
+    const kiln_shape shape = test_some_tensor(call);
     test_map(call, 0, shape);
     call->node.attr.reduce.kind = call->round % 3;
     call->node.attr.reduce.axes = shape.rank == 4 && !test_one_in(call->dice, 4)
@@ -132,7 +133,7 @@ void test_reduce_call(test_call *call)
 
 void test_softmax_call(test_call *call)
 {
-    const kiln_shape shape = some_tensor(call);
+    const kiln_shape shape = test_some_tensor(call);
     test_map(call, 0, shape)[0] = 200;
     call->node.attr.axis = some_axis(call, shape);
 }
@@ -147,9 +148,9 @@ static kiln_shape choose_pool(test_call *call)
     };
     kiln_pool_attr *attr = &call->node.attr.pool;
     attr->kind = TEST_ONE_OF(call->dice, KILN_MAXIMUM, KILN_MAXIMUM, KILN_SUM, KILN_MEAN);
-    attr->window = call->round % 2 ? test_odd_window(call->dice)
-                                   : usual[call->round / 2 % KILN_LENGTH(usual)];
-    return some_map(call);
+    attr->window =
+        call->round % 2 ? test_odd_window(call->dice) : usual[call->round / 2 % KILN_LENGTH(usual)];
+    return test_some_map(call);
 }
 
 void test_pool_call(test_call *call)
@@ -177,20 +178,20 @@ void test_pool_grad_call(test_call *call)
 
 void test_upsample_call(test_call *call)
 {
-    test_map(call, 0, some_map(call));
+    test_map(call, 0, test_some_map(call));
     for (int axis = 0; axis < 2; axis++)
         call->node.attr.factor[axis] = call->round % 2 ? test_between(call->dice, 1, 3) : 2;
 }
 
 void test_copy_call(test_call *call)
 {
-    call->node.attr.result.shape = some_tensor(call);
-    test_map(call, 0, broadcast_from(call, call->node.attr.result.shape));
+    call->node.attr.result.shape = test_some_tensor(call);
+    test_map(call, 0, test_broadcast_from(call, call->node.attr.result.shape));
 }
 
 void test_reshape_call(test_call *call)
 {
-    const kiln_shape from = some_map(call);
+    const kiln_shape from = test_some_map(call);
     const int64_t *d = from.dims;
     const kiln_shape others[] = {KILN_SHAPE(d[0], d[1] * d[2] * d[3]),
                                  KILN_SHAPE(d[0], d[3], d[1], d[2]),
@@ -201,7 +202,7 @@ void test_reshape_call(test_call *call)
 
 void test_transpose_call(test_call *call)
 {
-    const kiln_shape shape = some_tensor(call);
+    const kiln_shape shape = test_some_tensor(call);
     test_map(call, 0, shape);
     int *order = call->node.attr.order;
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -213,7 +214,7 @@ void test_transpose_call(test_call *call)
 
 void test_concat_call(test_call *call)
 {
-    kiln_shape shape = some_tensor(call);
+    kiln_shape shape = test_some_tensor(call);
     const int axis = call->node.attr.axis = some_axis(call, shape);
     for (int i = 0, parts = TEST_ONE_OF(call->dice, 2, 3, KILN_MAX_INPUTS); i < parts; i++) {
         test_map(call, i, shape);
@@ -223,10 +224,12 @@ void test_concat_call(test_call *call)
 
 void test_slice_call(test_call *call)
 {
-    kiln_shape shape = some_tensor(call);
+    kiln_shape shape = test_some_tensor(call);
     const int axis = some_axis(call, shape), whole = (int)shape.dims[axis];
-    const int start = test_between(call->dice, 0, whole - 1), step = TEST_ONE_OF(call->dice, 1, 1, 1, 2, -1);
-    const int part = test_between(call->dice, 1, step < 0 ? start + 1 : KILN_CEIL_DIV(whole - start, step));
+    const int start = test_between(call->dice, 0, whole - 1),
+              step = TEST_ONE_OF(call->dice, 1, 1, 1, 2, -1);
+    const int part =
+        test_between(call->dice, 1, step < 0 ? start + 1 : KILN_CEIL_DIV(whole - start, step));
     const bool spreads = call->node.op == KILN_OP_SPREAD;
     call->node.attr.slice = (kiln_slice_attr){axis, start, step, spreads ? whole : part};
     shape.dims[axis] = spreads ? part : whole;
@@ -241,7 +244,8 @@ void test_update_call(test_call *call)
     for (int i = KILN_UPDATE_WEIGHTS; i <= KILN_UPDATE_AVERAGE - (call->round % 5 == 4); i++)
         test_floats(call, i, shape, -1, 1, 24);
     test_controls(call, KILN_UPDATE_CONTROLS);
-    kiln_rule *rules = test_operand(call, KILN_UPDATE_RULES, KILN_U8, KILN_SHAPE(blocks * sizeof *rules));
+    kiln_rule *rules =
+        test_operand(call, KILN_UPDATE_RULES, KILN_U8, KILN_SHAPE(blocks * sizeof *rules));
     for (int i = 0; i < blocks; i++)
         rules[i] = (kiln_rule){test_between(call->dice, KILN_KEEP, KILN_TRACK_FRESH), i % 5,
                                i % 2 ? 1 : 0.5f, i % 3 > 0};
@@ -250,7 +254,7 @@ void test_update_call(test_call *call)
 /* Each op is set to double one value, or to add it to itself. */
 void test_large_call(test_call *call)
 {
-    kiln_shape shape = some_map(call);
+    kiln_shape shape = test_some_map(call);
     shape.dims[2] = shape.dims[3] = 8;
     const int64_t channels = shape.dims[1], pixels = kiln_shape_count(&shape) / channels;
     const int64_t at = channels * (2 * test_between(call->dice, 1, (int)pixels / 2) - 1) - 1;

@@ -65,7 +65,8 @@ static void compare_words(const kiln_view *got, const kiln_view *expected, test_
     const float *a = got->data, *b = expected->data;
     for (size_t i = 0; i < kiln_view_bytes(expected) / sizeof *a; i++)
         if (kiln_bits_of_float(a[i]) != kiln_bits_of_float(b[i]) && !is_unwritten(b[i]) &&
-            !((isnormal(a[i]) || isnormal(b[i])) && fabsf(a[i] - b[i]) <= 2e-5f * (1 + fabsf(b[i]))))
+            !((isnormal(a[i]) || isnormal(b[i])) &&
+              fabsf(a[i] - b[i]) <= 2e-5f * (1 + fabsf(b[i]))))
             test_find(findings, "    word %zu: %.7g, not %.7g\n", i, a[i], b[i]);
 }
 
@@ -84,7 +85,8 @@ static void compare(const kiln_view *got, const kiln_view *expected, float allow
     for (int64_t item = 0, start = 0; item < count; start += got->strides[3])
         for (int64_t c = 0; c < length; c++, item++) {
             const double a = kiln_load(got, start + c), b = kiln_load(expected, item);
-            if (fabs(a - b) <= slack + share * fabs(b) || a == b || is_unwritten((float)b)) continue;
+            if (fabs(a - b) <= slack + share * fabs(b) || a == b || is_unwritten((float)b))
+                continue;
             if (got->dtype != KILN_F16 || fabs(b) <= KILN_LARGEST_F16)
                 find_element(findings, &got->shape, item, a, b);
         }
@@ -98,7 +100,8 @@ static void check_surroundings(const test_home *home, test_findings *findings)
     for (int64_t run = 0, runs = kiln_count(view) / length; run < runs; run++)
         memset(first + run * view->strides[3] * size, TEST_UNWRITTEN,
                size * KILN_MAX(length, home->writable_channels));
-    if (home->start[0] == TEST_UNWRITTEN && memcmp(home->start, home->start + 1, home->bytes - 1) == 0)
+    if (home->start[0] == TEST_UNWRITTEN &&
+        memcmp(home->start, home->start + 1, home->bytes - 1) == 0)
         return;
     const uint8_t *stray = home->start;
     while (*stray == TEST_UNWRITTEN)
@@ -142,7 +145,7 @@ void test_describe_call(const kiln_call *call)
     const kiln_attr *a = &call->attr;
     describe_views("in", call->in, KILN_MAX_INPUTS);
     describe_views("out", call->out, KILN_MAX_OUTPUTS);
-    if (kiln_op_of(call->op)->flops) {
+    if (kiln_op_of(call->op)->flops && call->op != KILN_OP_MATMUL) {
         describe_window(&a->conv.window);
         printf("  %d groups, activation %d, after %d\n", a->conv.groups, a->conv.activation.kind,
                a->conv.after.kind);

@@ -8,6 +8,19 @@ kiln_value kiln_conv(kiln_graph *g, kiln_value x, kiln_value filters, kiln_value
         g, &(kiln_node){KILN_OP_CONV, {.conv = {window, groups}}, {x, filters, bias}});
 }
 
+kiln_value kiln_conv_transpose(kiln_graph *g, kiln_value x, kiln_value filters, kiln_value bias,
+                               kiln_window window, int groups, const int *extra)
+{
+    kiln_node node = {KILN_OP_CONV_TRANSPOSE, {.conv = {window, groups}}, {x, filters, bias}};
+    for (int i = 0; i < 2; i++) {
+        const int64_t size = (kiln_dim(g, x, 2 + i) - 1) * window.stride[i] +
+                             ((int64_t)window.size[i] - 1) * window.dilation[i] + 1 -
+                             window.pad_before[i] - window.pad_after[i] + (extra ? extra[i] : 0);
+        node.attr.conv.output_size[i] = (int)KILN_MIN(size, INT32_MAX);
+    }
+    return kiln_graph_add(g, &node);
+}
+
 static bool check_operands(kiln_graph *g, const kiln_call *call, bool transposed)
 {
     const kiln_view *x = &call->in[KILN_CONV_X], *filters = &call->in[KILN_CONV_FILTERS];

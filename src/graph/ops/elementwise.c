@@ -14,12 +14,18 @@ kiln_value kiln_affine(kiln_graph *g, kiln_value x, float scale, float shift)
 
 kiln_value kiln_binary(kiln_graph *g, kiln_binary_kind kind, kiln_value a, kiln_value b)
 {
-    return kiln_graph_add(g, &(kiln_node){KILN_OP_BINARY, {.binary = kind}, {a, b}});
+    return kiln_add_pair(g, (kiln_node){KILN_OP_BINARY, {.binary = kind}, {a, b}});
 }
 
 kiln_value kiln_fill(kiln_graph *g, kiln_dtype dtype, kiln_shape shape, double value)
 {
     return kiln_graph_add(g, &(kiln_node){KILN_OP_FILL, {.result = {shape, dtype, value}}});
+}
+
+kiln_value kiln_scalar(kiln_graph *g, kiln_value like, double value)
+{
+    const kiln_value_info info = kiln_info_of(g, like);
+    return kiln_fill(g, info.dtype, (kiln_shape){info.shape.rank, {1, 1, 1, 1, 1, 1}}, value);
 }
 
 kiln_value kiln_dropout(kiln_graph *g, kiln_value x, kiln_value controls, float probability,
@@ -47,14 +53,29 @@ static void activation_gradient(kiln_graph *g, kiln_backward *b)
 
 static void binary_shape(kiln_graph *g, kiln_call *call)
 {
-    const kiln_shape *a = &call->in[0].shape, *b = &call->in[1].shape;
-    bool fit = a->rank == b->rank;
-    for (int i = 0; fit && i < a->rank; i++) {
-        fit = a->dims[i] == b->dims[i] || a->dims[i] == 1 || b->dims[i] == 1;
-        call->out[0].shape.dims[i] = KILN_MAX(a->dims[i], b->dims[i]);
-    }
-    kiln_require(g, fit, "shapes %s and %s do not match", KILN_SHAPE_TEXT(call->in[0]),
-                 KILN_SHAPE_TEXT(call->in[1]));
+    if (call->attr.binary == KILN_PRELU)
+        kiln_require_broadcast(g, &call->in[1], &call->in[0]);
+    else
+        kiln_broadcast_axes(g, call, call->in[0].shape.rank);
+}
+
+/* Ties share the gradient. */
+static kiln_value extreme_partial(kiln_graph *g, const kiln_backward *b, int operand)
+{
+    const kiln_value won = kiln_binary(g, KILN_EQUAL, b->node.out[0], b->node.in[operand]);
+    const kiln_value tied = kiln_binary(g, KILN_EQUAL, b->node.in[0], b->node.in[1]);
+    const kiln_value share = kiln_binary(g, KILN_SUBTRACT, won, kiln_affine(g, tied, 0.5f, 0));
+    return kiln_binary(g, KILN_MULTIPLY, b->dy, share);
+}
+
+static kiln_value prelu_partial(kiln_graph *g, const kiln_backward *b, int operand)
+{
+    const kiln_value *in = b->node.in;
+    const kiln_value above = kiln_graph_add(
+        g, &(kiln_node){KILN_OP_ACTIVATION_GRAD, {.activation = {KILN_LEAKY, 0}}, {in[0], b->dy}});
+    const kiln_value below = kiln_binary(g, KILN_SUBTRACT, b->dy, above);
+    const kiln_value product = kiln_binary(g, KILN_MULTIPLY, below, in[1 - operand]);
+    return operand ? product : kiln_binary(g, KILN_ADD, above, product);
 }
 
 static kiln_value binary_partial(kiln_graph *g, const kiln_backward *b, int operand)
@@ -69,6 +90,9 @@ static kiln_value binary_partial(kiln_graph *g, const kiln_backward *b, int oper
         return operand ? kiln_affine(g, kiln_binary(g, KILN_MULTIPLY, over, b->node.out[0]), -1, 0)
                        : over;
     }
+    case KILN_LARGER:
+    case KILN_SMALLER: return extreme_partial(g, b, operand);
+    case KILN_PRELU: return prelu_partial(g, b, operand);
     default: return KILN_NONE;
     }
 }

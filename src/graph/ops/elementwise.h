@@ -23,6 +23,9 @@ KILN_HOT kiln_real kiln_combine(kiln_binary_kind kind, kiln_real a, kiln_real b)
     case KILN_SUBTRACT: return a - b;
     case KILN_MULTIPLY: return a * b;
     case KILN_DIVIDE_BY: return a / b;
+    case KILN_LARGER: return a > b || a != a ? a : b;
+    case KILN_SMALLER: return a < b || a != a ? a : b;
+    case KILN_PRELU: return a > 0 ? a : a * b;
     default: return a == b ? 1 : 0;
     }
 }

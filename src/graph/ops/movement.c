@@ -13,6 +13,16 @@ kiln_value kiln_reshape(kiln_graph *g, kiln_value x, kiln_shape shape)
     return kiln_graph_add(g, &(kiln_node){KILN_OP_RESHAPE, {.result = {shape}}, {x}});
 }
 
+kiln_value kiln_with_rank(kiln_graph *g, kiln_value x, int rank)
+{
+    const kiln_shape old = kiln_shape_of(g, x);
+    if (!x || old.rank >= rank) return x;
+    kiln_shape shape = {rank};
+    for (int axis = 0, added = rank - old.rank; axis < rank; axis++)
+        shape.dims[axis] = axis < added ? 1 : old.dims[axis - added];
+    return kiln_reshape(g, x, shape);
+}
+
 kiln_value kiln_transpose(kiln_graph *g, kiln_value x, const int *order)
 {
     kiln_node node = {KILN_OP_TRANSPOSE, .in = {x}};
@@ -62,13 +72,8 @@ kiln_value kiln_spread(kiln_graph *g, kiln_value x, kiln_slice_attr slice)
 
 static void copy_shape(kiln_graph *g, kiln_call *call)
 {
-    const kiln_shape *from = &call->in[0].shape, *to = &call->attr.result.shape;
-    call->out[0] = kiln_result(call->attr.result.dtype, *to);
-    bool fits = from->rank == to->rank;
-    for (int axis = 0; fits && axis < to->rank; axis++)
-        fits = from->dims[axis] == 1 || from->dims[axis] == to->dims[axis];
-    kiln_require(g, fits, "%s does not broadcast to %s", KILN_SHAPE_TEXT(call->in[0]),
-                 KILN_SHAPE_TEXT(call->out[0]));
+    call->out[0] = kiln_result(call->attr.result.dtype, call->attr.result.shape);
+    kiln_require_broadcast(g, &call->in[0], &call->out[0]);
 }
 
 static void copy_gradient(kiln_graph *g, kiln_backward *b)
@@ -113,16 +118,10 @@ static void transpose_gradient(kiln_graph *g, kiln_backward *b)
     b->dx[0] = kiln_transpose(g, b->dy, inverse);
 }
 
-static bool require_axis(kiln_graph *g, const kiln_call *call, int axis)
-{
-    return kiln_require(g, axis >= 0 && axis < call->in[0].shape.rank, "%s has no axis %d",
-                        KILN_SHAPE_TEXT(call->in[0]), axis);
-}
-
 static void concat_shape(kiln_graph *g, kiln_call *call)
 {
     const int axis = call->attr.axis;
-    if (!require_axis(g, call, axis)) return;
+    if (!kiln_require_axis(g, &call->in[0], axis)) return;
     for (int i = 1; i < KILN_MAX_INPUTS && kiln_present(&call->in[i]); i++) {
         kiln_shape part = call->in[i].shape;
         call->out[0].shape.dims[axis] += part.dims[axis];
@@ -146,7 +145,7 @@ static void concat_gradient(kiln_graph *g, kiln_backward *b)
 static void slice_shape(kiln_graph *g, kiln_call *call)
 {
     const kiln_slice_attr *s = &call->attr.slice;
-    if (!require_axis(g, call, s->axis)) return;
+    if (!kiln_require_axis(g, &call->in[0], s->axis)) return;
     const bool spreads = call->op == KILN_OP_SPREAD;
     const int64_t given = call->in[0].shape.dims[s->axis];
     const int64_t whole = spreads ? s->length : given, part = spreads ? given : s->length;

@@ -11,6 +11,16 @@ kiln_value kiln_softmax(kiln_graph *g, kiln_value x, int axis)
     return kiln_graph_add(g, &(kiln_node){KILN_OP_SOFTMAX, {.axis = axis}, {x}});
 }
 
+kiln_value kiln_log_softmax(kiln_graph *g, kiln_value x, int axis)
+{
+    return kiln_graph_add(g, &(kiln_node){KILN_OP_LOG_SOFTMAX, {.axis = axis}, {x}});
+}
+
+kiln_value kiln_argmax(kiln_graph *g, kiln_value x, int axis)
+{
+    return kiln_graph_add(g, &(kiln_node){KILN_OP_ARGMAX, {.axis = axis}, {x}});
+}
+
 static void reduce_shape(kiln_graph *g, kiln_call *call)
 {
     kiln_shape *y = &call->out[0].shape;
@@ -43,8 +53,7 @@ static void reduce_gradient(kiln_graph *g, kiln_backward *b)
 
 static void softmax_shape(kiln_graph *g, kiln_call *call)
 {
-    kiln_require(g, call->attr.axis >= 0 && call->attr.axis < call->in[0].shape.rank,
-                 "%s has no axis %d", KILN_SHAPE_TEXT(call->in[0]), call->attr.axis);
+    kiln_require_axis(g, &call->in[0], call->attr.axis);
 }
 
 static int64_t softmax_items(const kiln_call *call)
@@ -60,6 +69,26 @@ static void softmax_gradient(kiln_graph *g, kiln_backward *b)
     b->dx[0] = kiln_binary(g, KILN_MULTIPLY, y, kiln_binary(g, KILN_SUBTRACT, b->dy, mean));
 }
 
+static void log_softmax_gradient(kiln_graph *g, kiln_backward *b)
+{
+    const kiln_value shares = kiln_apply(g, b->node.out[0], (kiln_activation){KILN_EXPONENTIAL});
+    const kiln_value total = kiln_reduce(g, KILN_SUM, b->dy, 1u << b->node.attr.axis);
+    b->dx[0] = kiln_binary(g, KILN_SUBTRACT, b->dy, kiln_binary(g, KILN_MULTIPLY, shares, total));
+}
+
+static void argmax_shape(kiln_graph *g, kiln_call *call)
+{
+    if (!kiln_require_axis(g, &call->in[0], call->attr.axis)) return;
+    call->out[0].dtype = KILN_I64;
+    call->out[0].shape.dims[call->attr.axis] = 1;
+}
+
+const kiln_op kiln_op_argmax = {.required = 1, .wide_results = 1, .shape = argmax_shape};
+const kiln_op kiln_op_log_softmax = {.required = 1,
+                                     .wide_results = 1,
+                                     .shape = softmax_shape,
+                                     .items = softmax_items,
+                                     .gradient = log_softmax_gradient};
 const kiln_op kiln_op_reduce = {.required = 1, .shape = reduce_shape, .gradient = reduce_gradient};
 const kiln_op kiln_op_softmax = {.required = 1,
                                  .wide_results = 1,

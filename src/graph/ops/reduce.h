@@ -43,7 +43,31 @@ KILN_INLINE void kiln_reference_softmax(const kiln_call *call, int64_t item)
         largest = fmax(largest, kiln_load(x, from + i * step));
     for (int64_t i = 0; i < x->shape.dims[axis]; i++)
         sum += exp(kiln_load(x, from + i * step) - largest);
-    for (int64_t i = 0; i < x->shape.dims[axis]; i++)
+    for (int64_t i = 0; i < x->shape.dims[axis]; i++) {
+        const double shifted = kiln_load(x, from + i * step) - largest;
         kiln_store(y, to + i * y->strides[axis],
-                   exp(kiln_load(x, from + i * step) - largest) / sum);
+                   call->op == KILN_OP_SOFTMAX ? exp(shifted) / sum : shifted - log(sum));
+    }
+}
+
+KILN_INLINE void kiln_reference_log_softmax(const kiln_call *call, int64_t item)
+{
+    kiln_reference_softmax(call, item);
+}
+
+KILN_INLINE void kiln_reference_argmax(const kiln_call *call, int64_t item)
+{
+    const kiln_view *x = &call->in[0], *y = call->out;
+    const int axis = call->attr.axis;
+    const kiln_index at = kiln_unravel(&y->shape, item);
+    const int64_t from = kiln_offset(x, &at);
+    double best = kiln_load(x, from);
+    int64_t place = 0;
+    for (int64_t i = 1; i < x->shape.dims[axis] && best == best; i++) {
+        const double value = kiln_load(x, from + i * x->strides[axis]);
+        if (!KILN_BEATS(value, best)) continue;
+        best = value;
+        place = i;
+    }
+    kiln_store(y, kiln_offset(y, &at), (double)place);
 }
