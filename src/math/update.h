@@ -39,3 +39,8 @@ KILN_INLINE void kiln_apply_change(kiln_change c, float gradient, float *weight,
     *velocity = c.keep * *velocity + c.pull * *weight + c.push * gradient;
     *weight += c.advance * *velocity + c.track * (gradient - *weight);
 }
+
+KILN_INLINE float kiln_moved_average(float average, float weight, float averaging)
+{
+    return average + averaging * (weight - average);
+}

@@ -9,15 +9,21 @@
 /* Sums over a head's predictions. */
 enum { KILN_LOSS_SQUARES, KILN_LOSS_MISFIT, KILN_LOSS_POSITIVES, KILN_LOSS_TERMS };
 
+/* What sets a class's delta: the first truth on the slot, a later truth of that class, or a
+ * prediction above truth_thresh under objectness_smooth. */
+typedef enum kiln_class_rule { KILN_BY_FIRST, KILN_BY_LATER, KILN_BY_OVERLAP } kiln_class_rule;
+
 typedef struct kiln_lesson {
     kiln_prediction p;
     const kiln_yolo_loss *loss;
     const float *class_weights; /* or NULL */
-    const kiln_view *out;       /* holds the class deltas while they are worked out */
+    const kiln_view *out;       /* holds each class's kiln_class_rule until its gradient is known */
     kiln_box box;
     float objectness;
     float deltas[KILN_FIELD_CLASSES];
-    bool taught; /* whether the class deltas have been written */
+    bool taught;     /* whether any truth has fallen to it */
+    int first_class; /* of the first that did */
+    float smooth_target;
     float terms[KILN_LOSS_TERMS];
 } kiln_lesson;
 
@@ -27,9 +33,27 @@ KILN_INLINE kiln_box kiln_box_of_label(const kiln_label *label)
     return box;
 }
 
+KILN_INLINE float kiln_class_weight(const kiln_lesson *l, int c)
+{
+    return l->class_weights ? l->class_weights[c] : 1;
+}
+
 KILN_INLINE float kiln_class_delta(const kiln_lesson *l, int c)
 {
-    return (float)kiln_load(l->out, kiln_field_in(l->out, &l->p, KILN_FIELD_CLASSES + c));
+    const int rule = (int)kiln_load(l->out, kiln_field_in(l->out, &l->p, KILN_FIELD_CLASSES + c));
+    const float smoothing = l->loss->label_smooth_eps, score = kiln_class_value(&l->p, c, 0);
+    if (rule != KILN_BY_FIRST)
+        return kiln_class_weight(l, c) *
+               ((rule == KILN_BY_LATER ? 1 - smoothing / 2 : l->smooth_target) - score);
+    const float hot = c == l->first_class ? 1.f : 0.f;
+    if (l->loss->focal_loss) {
+        const float q = kiln_class_value(&l->p, l->first_class, 0) + 1e-15f;
+        return (1 - q) * (1 - q - 2 * q * logf(q)) / 2 * (hot - score);
+    }
+    const float delta = hot * (1 - smoothing) + smoothing / 2 - score;
+    return c == l->first_class && l->class_weights
+               ? delta * l->class_weights[c] * l->loss->cls_normalizer
+               : delta;
 }
 
 KILN_INLINE void kiln_set_field(const kiln_lesson *l, int field, float value)
@@ -37,22 +61,16 @@ KILN_INLINE void kiln_set_field(const kiln_lesson *l, int field, float value)
     kiln_store(l->out, kiln_field_in(l->out, &l->p, field), value);
 }
 
-KILN_INLINE void kiln_teach_class(kiln_lesson *l, int truth, float weight)
+KILN_INLINE void kiln_teach_class(kiln_lesson *l, int truth)
 {
-    const float smoothing = l->loss->label_smooth_eps, score = kiln_class_value(&l->p, truth, 0);
     if (l->taught && kiln_class_delta(l, truth) != 0) {
-        kiln_set_field(l, KILN_FIELD_CLASSES + truth, weight * (1 - smoothing / 2 - score));
+        kiln_set_field(l, KILN_FIELD_CLASSES + truth, KILN_BY_LATER);
         return;
     }
     l->taught = true;
-    const float q = score + 1e-15f, focus = (1 - q) * (1 - q - 2 * q * logf(q)) / 2;
-    for (int c = 0; c < l->p.head->classes; c++) {
-        const float hot = c == truth ? 1.f : 0.f, value = kiln_class_value(&l->p, c, 0);
-        float delta = hot * (1 - smoothing) + smoothing / 2 - value;
-        if (c == truth && l->class_weights) delta *= weight * l->loss->cls_normalizer;
-        kiln_set_field(l, KILN_FIELD_CLASSES + c,
-                       l->loss->focal_loss ? focus * (hot - value) : delta);
-    }
+    l->first_class = truth;
+    for (int c = 0; c < l->p.head->classes; c++)
+        kiln_set_field(l, KILN_FIELD_CLASSES + c, KILN_BY_FIRST);
 }
 
 KILN_INLINE void kiln_teach_box(kiln_lesson *l, kiln_box truth, float weight)
@@ -81,11 +99,6 @@ KILN_INLINE void kiln_teach_box(kiln_lesson *l, kiln_box truth, float weight)
         if (isfinite(delta))
             l->deltas[field] += fmaxf(-l->loss->max_delta, fminf(delta, l->loss->max_delta));
     }
-}
-
-KILN_INLINE float kiln_class_weight(const kiln_lesson *l, int c)
-{
-    return l->class_weights ? l->class_weights[c] : 1;
 }
 
 KILN_INLINE bool kiln_has_confident_class(const kiln_prediction *p)
@@ -117,10 +130,9 @@ KILN_INLINE void kiln_teach_background(kiln_lesson *l, const kiln_label *labels,
     const float target = loss->objectness_smooth ? best * best : 1,
                 weight = kiln_class_weight(l, c);
     *delta = loss->obj_normalizer * (target - l->objectness);
-    kiln_teach_class(l, c, weight);
-    if (loss->objectness_smooth)
-        kiln_set_field(l, KILN_FIELD_CLASSES + c,
-                       weight * (target - kiln_class_value(&l->p, c, 0)));
+    kiln_teach_class(l, c);
+    l->smooth_target = target;
+    if (loss->objectness_smooth) kiln_set_field(l, KILN_FIELD_CLASSES + c, KILN_BY_OVERLAP);
     kiln_teach_box(l, kiln_box_of_label(&labels[nearest]), weight);
 }
 
@@ -157,7 +169,7 @@ KILN_INLINE void kiln_teach_truth(kiln_lesson *l, const kiln_label *label)
 {
     const kiln_box truth = kiln_box_of_label(label);
     const float weight = kiln_class_weight(l, label->class_id);
-    kiln_teach_class(l, label->class_id, weight);
+    kiln_teach_class(l, label->class_id);
     kiln_teach_box(l, truth, weight);
     if (!l->loss->objectness_smooth || l->deltas[KILN_FIELD_OBJECTNESS] == 0)
         l->deltas[KILN_FIELD_OBJECTNESS] = weight * l->loss->obj_normalizer * (1 - l->objectness);

@@ -11,6 +11,10 @@ void kiln_fuse_norms(kiln_graph *g);
 /* Folds stored batch normalisations, activations and residual additions into convolutions. */
 void kiln_fuse_convolutions(kiln_graph *g);
 
+/* Takes a wide max-pool from a narrower one of the same map, as in SPP. Drop unread results first.
+ */
+void kiln_chain_pools(kiln_graph *g);
+
 /* Has convolutions gather their own moments, where the device has a fast kernel that does. */
 void kiln_fuse_moments(kiln_graph *g, kiln_device *device);
 

@@ -44,9 +44,7 @@ static kiln_status make_steps(kiln_plan *plan, kiln_error *err)
                           {kiln_graph_call(g, node)},
                           plan->homes[node->out[0]].constant,
                           packing_of(plan, node)};
-        step.launch.packed_early =
-            !step.constant && (step.packing == KILN_PACK_ON_CHANGE ||
-                               (step.packing == KILN_PACK_FIRST && plan->steps.count));
+        step.launch.packed_early = !step.constant && step.packing != KILN_PACK_JUST_BEFORE;
         kiln_address_operands(plan, &step);
         if (!KILN_PUSH(plan->steps, step)) return kiln_out_of_memory(err);
     }
@@ -59,6 +57,7 @@ static kiln_status compile(kiln_plan *plan, kiln_error *err)
     kiln_fuse_norms(g);
     kiln_fuse_convolutions(g);
     kiln_drop_unread_results(g);
+    kiln_chain_pools(g);
     kiln_narrow(g, plan->options.dtype);
     kiln_fuse_moments(g, plan->device);
     kiln_lay_out(plan);

@@ -59,30 +59,69 @@ static kiln_status lane_awaits(kiln_plan *plan, int lane, const kiln_event *even
     return plan->device->backend->lane_awaits(plan->device->context, lane, event->handle, err);
 }
 
+/* One queueing of a plan's steps. Lanes that no step uses pack the filters of a plan that learns,
+ * while its first steps make the input. */
+typedef struct queue {
+    kiln_plan *plan;
+    bool started[KILN_MAX_LANES], packs[KILN_MAX_LANES], has_filters[KILN_MAX_LANES];
+} queue;
+
+static kiln_status start_lane(queue *q, int lane, kiln_error *err)
+{
+    if (!q->started[lane]) KILN_TRY(lane_awaits(q->plan, lane, &q->plan->fork, err));
+    q->started[lane] = true;
+    return KILN_OK;
+}
+
+static kiln_status queue_packing(queue *q, kiln_error *err)
+{
+    kiln_plan *plan = q->plan;
+    const int spare = plan->device->backend->lanes - plan->lanes;
+    for (int s = 0, count = 0; s < (int)plan->steps.count; s++) {
+        kiln_step step = plan->steps.items[s];
+        if (step.packing != KILN_PACK_FIRST || !step.launch.tactic.kernel->pack) continue;
+        step.launch.lane = spare ? plan->lanes + count++ % spare : 0;
+        q->packs[step.launch.lane] = spare;
+        KILN_TRY(start_lane(q, step.launch.lane, err));
+        KILN_TRY(pack(plan, &step, err));
+    }
+    for (int lane = 1; lane < KILN_MAX_LANES; lane++)
+        if (q->packs[lane]) KILN_TRY(kiln_event_mark(&plan->joins[lane], plan->device, lane, err));
+    return KILN_OK;
+}
+
+static kiln_status queue_step(queue *q, kiln_step *step, kiln_error *err)
+{
+    kiln_plan *plan = q->plan;
+    const int lane = step->launch.lane;
+    KILN_TRY(start_lane(q, lane, err));
+    for (int other = 0; other < plan->lanes; other++)
+        if (step->awaits.step[other])
+            KILN_TRY(lane_awaits(plan, lane, &plan->steps.items[step->awaits.step[other] - 1].done,
+                                 err));
+    if (step->packing == KILN_PACK_FIRST && step->launch.tactic.kernel->pack &&
+        !q->has_filters[lane]) {
+        q->has_filters[lane] = true;
+        step->launch.packed_early = false;
+        for (int other = 1; other < KILN_MAX_LANES; other++)
+            if (q->packs[other]) KILN_TRY(lane_awaits(plan, lane, &plan->joins[other], err));
+    }
+    if (step->packing == KILN_PACK_JUST_BEFORE) KILN_TRY(pack(plan, step, err));
+    KILN_TRY(run(plan, step, err));
+    return step->signals ? kiln_event_mark(&step->done, plan->device, lane, err) : KILN_OK;
+}
+
 static kiln_status queue_steps(void *argument, kiln_error *err)
 {
     kiln_plan *plan = argument;
-    kiln_step *steps = plan->steps.items;
+    queue q = {plan, .started = {true}};
+    if (plan->device->backend->lanes > 1)
+        KILN_TRY(kiln_event_mark(&plan->fork, plan->device, 0, err));
+    KILN_TRY(queue_packing(&q, err));
     for (size_t s = 0; s < plan->steps.count; s++)
-        if (steps[s].packing == KILN_PACK_FIRST) KILN_TRY(pack(plan, &steps[s], err));
-
-    bool used[KILN_MAX_LANES] = {true};
-    if (plan->lanes > 1) KILN_TRY(kiln_event_mark(&plan->fork, plan->device, 0, err));
-    for (size_t s = 0; s < plan->steps.count; s++) {
-        kiln_step *step = &steps[s];
-        const int lane = step->launch.lane;
-        if (step->constant) continue;
-        if (!used[lane]) KILN_TRY(lane_awaits(plan, lane, &plan->fork, err));
-        used[lane] = true;
-        for (int other = 0; other < plan->lanes; other++)
-            if (step->awaits.step[other])
-                KILN_TRY(lane_awaits(plan, lane, &steps[step->awaits.step[other] - 1].done, err));
-        if (step->packing == KILN_PACK_JUST_BEFORE) KILN_TRY(pack(plan, step, err));
-        KILN_TRY(run(plan, step, err));
-        if (step->signals) KILN_TRY(kiln_event_mark(&step->done, plan->device, lane, err));
-    }
+        if (!plan->steps.items[s].constant) KILN_TRY(queue_step(&q, &plan->steps.items[s], err));
     for (int lane = 1; lane < plan->lanes; lane++) {
-        if (!used[lane]) continue;
+        if (!q.started[lane]) continue;
         KILN_TRY(kiln_event_mark(&plan->joins[lane], plan->device, lane, err));
         KILN_TRY(lane_awaits(plan, 0, &plan->joins[lane], err));
     }

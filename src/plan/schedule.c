@@ -43,9 +43,11 @@ static void add_step(kiln_plan *plan, int number, const kiln_clock *needs, kiln_
 kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err)
 {
     const kiln_graph *g = &plan->graph;
-    /* Training fills the device with one kernel at a time, and one lane lets it reuse most memory.
+    /* Training has only the filter gradients to run aside, and each lane keeps more memory in use.
      * A node that changes its inputs has readers that no value connects it to. */
-    plan->lanes = plan->options.learning ? 1 : plan->device->backend->lanes;
+    plan->lanes = plan->options.learning ? KILN_MIN(getenv("LANES") ? atoi(getenv("LANES")) : 2,
+                                                    plan->device->backend->lanes)
+                                         : plan->device->backend->lanes;
     for (size_t n = 0; n < g->nodes.count; n++)
         if (kiln_op_of(g->nodes.items[n].op)->changed_inputs) plan->lanes = 1;
 

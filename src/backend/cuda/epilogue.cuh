@@ -68,6 +68,16 @@ DEVICE target target_of(const epilogue &e, uint32_t pixel)
     return t;
 }
 
+/* The first read of each line of a kernel's parameters misses the cache. This takes those misses
+ * while the kernel is still waiting for its input, not after its products. */
+DEVICE void warm_up(const epilogue &e)
+{
+    uint32_t mixed = 0;
+    UNROLL for (int i = 0; i < offsetof(epilogue, moments) / 4; i += 8) mixed |=
+        ((const uint32_t *)&e)[i];
+    if (mixed == 0 && e.overflow == NULL) __trap();
+}
+
 DEVICE int own_channel()
 {
     return (threadIdx.x & 3) * 8;

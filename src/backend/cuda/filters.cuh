@@ -48,3 +48,15 @@ kiln_status pack_phases(void *gpu, const kiln_launch *launch, layout_rule *rule,
 /* Adds up `count` dense partial filter gradients, in a fixed order. */
 kiln_status add_partials(void *gpu, const kiln_launch *launch, const float *partials, int count,
                          kiln_error *err);
+
+/* For estimates, from an H100. Only the order of the tactics matters. */
+static const float CYCLES_PER_MICROSECOND = 1700, BYTES_PER_MICROSECOND = 2.6e6f;
+static const float CACHE_BYTES_PER_CYCLE = 36; /* into one multiprocessor while all are loading */
+
+static inline float estimated_microseconds(const kiln_convolution *c, float cycles)
+{
+    const float elements = (float)c->batch * c->x.height * c->x.width * c->depth +
+                           (float)kiln_output_pixels(c) * c->count;
+    const float busy = cycles / CYCLES_PER_MICROSECOND;
+    return 1.5f + fmaxf(busy, 2 * elements / BYTES_PER_MICROSECOND) + 0.1f * busy;
+}

@@ -112,8 +112,12 @@ static int padded(int channels, int groups, kiln_dtype dtype)
     return groups == 1 && is_16_bit(dtype) ? KILN_ROUND_UP(channels, 8) : channels;
 }
 
-static filter_layout layout_of(const kiln_convolution *c, kiln_dtype dtype, const int *)
+/* cuDNN gives its sums in the type of its operands, so a float32 result needs those widened. */
+enum { RANK, WIDENS };
+
+static filter_layout layout_of(const kiln_convolution *c, kiln_dtype dtype, const int *config)
 {
+    if (config && config[WIDENS]) dtype = KILN_F32;
     return {dtype, padded(c->groups * c->count, c->groups, dtype), kiln_taps(&c->window),
             padded(c->depth, c->groups, dtype)};
 }
@@ -131,13 +135,14 @@ typedef struct staging {
 } staging;
 
 static staging stage(scratch *s, const operand *x, const kiln_map *y, int filters, int groups,
-                     const kiln_window *w, int rank)
+                     const kiln_window *w, const int *config)
 {
     staging st = {*x};
-    const int channels = padded(x->channels, groups, x->dtype),
-              size[] = {x->map.height, x->map.width}, out[] = {y->height, y->width};
+    const kiln_dtype dtype = config[WIDENS] ? KILN_F32 : x->dtype;
+    const int channels = padded(x->channels, groups, dtype), size[] = {x->map.height, x->map.width},
+              out[] = {y->height, y->width};
     int needed[2];
-    st.copies_x = x->map.pixel != channels || channels != x->channels;
+    st.copies_x = x->map.pixel != channels || channels != x->channels || dtype != x->dtype;
     for (int i = 0; i < 2; i++) { /* cuDNN pads both sides alike, and by less than the window */
         const int reach = (w->size[i] - 1) * w->dilation[i] + 1,
                   room = size[i] + 2 * w->pad_before[i] - reach;
@@ -145,20 +150,19 @@ static staging stage(scratch *s, const operand *x, const kiln_map *y, int filter
         st.copies_x |= w->pad_before[i] < 0 || w->pad_before[i] >= reach || room < 0 ||
                        room / w->stride[i] + 1 != out[i];
     }
-    if (st.copies_x) st.x = take_dense(s, x->dtype, x->batch, channels, needed[0], needed[1]);
-    st.y =
-        take_dense(s, x->dtype, x->batch, padded(filters, groups, x->dtype), y->height, y->width);
-    st.filters = take_dense(s, x->dtype, st.y.channels, channels / groups, w->size[0], w->size[1]);
+    if (st.copies_x) st.x = take_dense(s, dtype, x->batch, channels, needed[0], needed[1]);
+    st.y = take_dense(s, dtype, x->batch, padded(filters, groups, dtype), y->height, y->width);
+    st.filters = take_dense(s, dtype, st.y.channels, channels / groups, w->size[0], w->size[1]);
 
     kiln_dense_convolution *d = &st.dense;
-    *d = {x->dtype};
+    *d = {dtype};
     set_dims(d->x_dims, &st.x);
     set_dims(d->y_dims, &st.y);
     set_dims(d->filter_dims, &st.filters);
     for (int i = 0; i < 2; i++)
         d->pad[i] = st.copies_x ? 0 : w->pad_before[i], d->stride[i] = w->stride[i],
         d->dilation[i] = w->dilation[i];
-    d->groups = groups, d->rank = rank;
+    d->groups = groups, d->rank = config[RANK] - 1;
     d->x = st.x.map.data, d->y = st.y.map.data, d->filters = st.filters.map.data;
     /* Enough for cuDNN to hold every operand again in float32. */
     d->workspace_bytes =
@@ -176,24 +180,25 @@ static kiln_status copy_input(void *gpu, const kiln_launch *launch, const stagin
                : KILN_OK;
 }
 
-static staging stage_phase(scratch *s, const kiln_call *call, const kiln_convolution *c, int rank)
+static staging stage_phase(scratch *s, const kiln_call *call, const kiln_convolution *c,
+                           const int *config)
 {
     const operand x = operand_of(call->in);
-    return stage(s, &x, &c->y, c->groups * c->count, c->groups, &c->window, rank);
+    return stage(s, &x, &c->y, c->groups * c->count, c->groups, &c->window, config);
 }
 
-static staging stage_gradient(scratch *s, const kiln_call *call, int rank)
+static staging stage_gradient(scratch *s, const kiln_call *call, const int *config)
 {
     const operand x = operand_of(&call->in[0]), dy = operand_of(&call->in[1]);
     return stage(s, &x, &dy.map, dy.channels, call->attr.conv.groups, &call->attr.conv.window,
-                 rank);
+                 config);
 }
 
 static kiln_status run_cudnn_gradient(void *gpu, const kiln_launch *launch, kiln_error *err)
 {
     const kiln_call *call = &launch->call;
     scratch s = {(char *)launch->scratch};
-    staging st = stage_gradient(&s, call, launch->tactic.config[0] - 1);
+    staging st = stage_gradient(&s, call, launch->tactic.config);
     const operand dy = operand_of(&call->in[1]), out = operand_of(call->out);
     KILN_TRY(copy_input(gpu, launch, &st, &call->attr.conv.window, err));
     if (dy.map.pixel == st.y.channels && dy.channels == st.y.channels)
@@ -215,11 +220,11 @@ static kiln_status finish(void *gpu, const kiln_launch *launch, const operand *s
 static kiln_status run_cudnn(void *gpu, const kiln_launch *launch, kiln_error *err)
 {
     if (launch->call.op == KILN_OP_CONV_FILTER_GRAD) return run_cudnn_gradient(gpu, launch, err);
-    const phases p = phases_of(&launch->call, layout_of, NULL, launch->packed);
+    const phases p = phases_of(&launch->call, layout_of, launch->tactic.config, launch->packed);
     for (int i = 0; i < p.count; i++) {
         const kiln_convolution *c = &p.convolutions[i];
         scratch s = {(char *)launch->scratch};
-        staging st = stage_phase(&s, &launch->call, c, launch->tactic.config[0] - 1);
+        staging st = stage_phase(&s, &launch->call, c, launch->tactic.config);
         st.dense.filters = p.packed[i].filters;
         KILN_TRY(copy_input(gpu, launch, &st, &c->window, err));
         KILN_TRY(kiln_cudnn_convolve((kiln_gpu *)gpu, launch->lane, &st.dense, err));
@@ -247,19 +252,20 @@ static void offer_cudnn(void *gpu, const kiln_call *call, kiln_offers *offers)
     kiln_tactic tactic = {NULL, {}, 0, 0, 2 * LIBRARY_COST};
     if (call->op == KILN_OP_CONV_FILTER_GRAD) {
         scratch s = {};
-        stage_gradient(&s, call, 0);
+        stage_gradient(&s, call, tactic.config);
         tactic.scratch_bytes = s.used;
     } else {
-        const phases p = phases_of(call, layout_of, NULL, NULL);
+        tactic.config[WIDENS] = call->out[0].dtype != call->in[0].dtype;
+        const phases p = phases_of(call, layout_of, tactic.config, NULL);
         if (!p.count) return;
         tactic.packed_bytes = p.packed_bytes;
         for (int i = 0; i < p.count; i++) {
             scratch s = {};
-            stage_phase(&s, call, &p.convolutions[i], 0);
+            stage_phase(&s, call, &p.convolutions[i], tactic.config);
             tactic.scratch_bytes = KILN_MAX(tactic.scratch_bytes, s.used);
         }
     }
-    for (tactic.config[0] = 1; tactic.config[0] <= 2; tactic.config[0]++)
+    for (tactic.config[RANK] = 1; tactic.config[RANK] <= 2; tactic.config[RANK]++)
         kiln_offer(offers, tactic);
 }
 

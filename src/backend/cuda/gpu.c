@@ -42,6 +42,9 @@ static kiln_status start(kiln_gpu *gpu, kiln_error *err)
     CUDA_TRY(
         cudaDeviceGetAttribute(&gpu->multiprocessors, cudaDevAttrMultiProcessorCount, gpu->index));
     gpu->generation = 10 * major + minor;
+    /* Lets a Hopper GPU try the kernels that other generations get. */
+    const char *without = getenv("KILN_WITHOUT_HOPPER");
+    gpu->is_hopper = gpu->generation == 90 && !(without && *without);
     KILN_TRY(kiln_gpu_probe(gpu, err));
     for (int lane = 0; lane < KILN_MAX_LANES; lane++)
         CUDA_TRY(cudaStreamCreateWithFlags(&gpu->lanes[lane], cudaStreamNonBlocking));

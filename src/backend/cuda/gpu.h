@@ -8,6 +8,7 @@
 typedef struct kiln_gpu {
     int index;
     int generation; /* ten times the compute capability */
+    bool is_hopper;
     int multiprocessors;
     bool overlaps; /* a kernel may start while the one before it ends */
     cudaStream_t lanes[KILN_MAX_LANES];
@@ -34,7 +35,8 @@ kiln_status kiln_gpu_probe(kiln_gpu *gpu, kiln_error *err);
 
 #define KILN_GPU_KERNELS(X)                                                                        \
     X(reference)                                                                                   \
-    X(cudnn) X(cublas) X(stem) X(stem_grad) X(depthwise) X(elementwise) X(norm) X(sums) X(pool)    \
-        X(input) X(head) X(update) X(hopper_im2col) X(hopper_halo) X(hopper_filter_grad)
+    X(cudnn)                                                                                       \
+    X(cublas) X(stem) X(stem_grad) X(depthwise) X(elementwise) X(norm) X(sums) X(pool) X(input)    \
+        X(head) X(update) X(mma) X(hopper_im2col) X(hopper_halo) X(hopper_filter_grad)
 #define KILN_DECLARE_GPU_KERNEL(name) extern const kiln_kernel kiln_gpu_##name;
 KILN_GPU_KERNELS(KILN_DECLARE_GPU_KERNEL)

@@ -76,6 +76,11 @@ DEVICE uint32_t thread_number()
     return blockIdx.x * blockDim.x + threadIdx.x;
 }
 
+DEVICE uint32_t shared_address(const void *pointer)
+{
+    return (uint32_t)__cvta_generic_to_shared(pointer);
+}
+
 static inline int multiprocessors(const void *gpu)
 {
     return ((const kiln_gpu *)gpu)->multiprocessors;

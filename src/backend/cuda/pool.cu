@@ -18,8 +18,7 @@ DEVICE float share_of(const pooling &job, int top, int left)
     return 1.f / (float)(max(rows, 1) * max(columns, 1));
 }
 
-/* A window's row is read `Run` taps at a time. */
-template <class T, int Run> static __global__ void __launch_bounds__(THREADS) pool(JOB(pooling))
+template <class T> static __global__ void __launch_bounds__(THREADS) pool(JOB(pooling))
 {
     const spot s = spot_of(job.grid, thread_number());
     const kiln_window &w = job.window;
@@ -31,23 +30,16 @@ template <class T, int Run> static __global__ void __launch_bounds__(THREADS) po
     UNROLL for (int i = 0; i < 8; i++) result[i] = maximum ? -INFINITY : 0;
     await_inputs();
     if (thread_number() >= job.grid.count) return;
-#pragma unroll 2
     for (int y = max(top, 0); y < min(top + w.size[0], job.x.height); y++)
-        for (int x = max(left, 0); x < right; x += Run) {
-            group<T> taps[Run];
-            UNROLL for (int t = 0; t < Run; t++) taps[t] =
-                fetch(address<T>(job.x, s.n, y, min(x + t, right - 1), s.c));
-            UNROLL for (int t = 0; t < Run; t++)
+#pragma unroll 2
+        for (int x = max(left, 0); x < right; x++) {
+            float v[8];
+            unpack(fetch(address<T>(job.x, s.n, y, x, s.c)), v);
+            UNROLL for (int i = 0; i < 8; i++)
             {
-                if (x + t >= right) break;
-                float v[8];
-                unpack(taps[t], v);
-                UNROLL for (int i = 0; i < 8; i++)
-                {
-                    const bool beats = v[i] > result[i] || v[i] != v[i];
-                    result[i] = !maximum ? result[i] + v[i] : beats ? v[i] : result[i];
-                    if (beats) places[i] = (y - top) * w.size[1] + x + t - left;
-                }
+                const bool beats = v[i] > result[i] || v[i] != v[i];
+                result[i] = !maximum ? result[i] + v[i] : beats ? v[i] : result[i];
+                if (beats) places[i] = (y - top) * w.size[1] + x - left;
             }
         }
     const float share = share_of(job, top, left);
@@ -59,6 +51,79 @@ template <class T, int Run> static __global__ void __launch_bounds__(THREADS) po
         *(uint2 *)address<uint8_t>(job.places, s.n, s.y, s.x, s.c) = {
             places[0] | places[1] << 8 | places[2] << 16 | places[3] << 24,
             places[4] | places[5] << 8 | places[6] << 16 | places[7] << 24};
+}
+
+/* Maxima of 16-bit values, two at a time and `Side` x `Side` taps at once. A tap outside the map
+ * repeats the nearest one inside, which changes neither the maximum nor its first place. */
+template <class T, int Side, bool Remembers>
+static __global__ void __launch_bounds__(THREADS) pool_pairs(JOB(pooling))
+{
+    typedef std::conditional_t<std::is_same_v<T, half>, half2, __nv_bfloat162> pair;
+    const spot s = spot_of(job.grid, thread_number());
+    const kiln_window &w = job.window;
+    const int top = s.y * w.stride[0] - w.pad_before[0], left = s.x * w.stride[1] - w.pad_before[1];
+    const int bottom = min(top + w.size[0], job.x.height) - 1,
+              right = min(left + w.size[1], job.x.width) - 1;
+    const T *image = address<T>(job.x, s.n, 0, 0, s.c);
+    T *out = address<T>(job.y, s.n, s.y, s.x, s.c);
+    pair best[4];
+    uint32_t places[4];
+    UNROLL for (int i = 0; i < 4; i++)
+    {
+        best[i] = {T(-INFINITY), T(-INFINITY)};
+        places[i] = 0x10001 * (max(-top, 0) * w.size[1] + max(-left, 0));
+    }
+    await_inputs();
+    if (thread_number() >= job.grid.count) return;
+    for (int y = max(top, 0); y <= bottom; y += Remembers && w.size[1] > Side ? 1 : Side)
+        for (int x = max(left, 0); x <= right; x += Side) {
+            const int last =
+                Remembers && w.size[1] > Side ? y : bottom; /* ties go to the first in row order */
+            group<T> taps[Side * Side];
+            UNROLL for (int t = 0; t < Side * Side; t++) taps[t] =
+                fetch(image + min(y + t / Side, last) * job.x.row +
+                      min(x + t % Side, right) * (int)job.x.pixel);
+            UNROLL for (int t = 0; t < Side * Side; t++)
+            {
+                const uint32_t place = 0x10001 * ((min(y + t / Side, last) - top) * w.size[1] +
+                                                  min(x + t % Side, right) - left);
+                UNROLL for (int i = 0; i < 4; i++)
+                {
+                    const pair v = ((const pair *)taps[t].words)[i];
+                    const uint32_t beats = Remembers ? __hgtu2_mask(v, best[i]) : 0;
+                    places[i] = (places[i] & ~beats) | (place & beats);
+                    best[i] = __hmax2_nan(best[i], v);
+                }
+            }
+        }
+    const uint32_t *words = (const uint32_t *)best;
+    store_words(out, words[0], words[1], words[2], words[3]);
+    if (Remembers)
+        *(uint2 *)address<uint8_t>(job.places, s.n, s.y, s.x, s.c) = {
+            __byte_perm(places[0], places[1], 0x6420), __byte_perm(places[2], places[3], 0x6420)};
+}
+
+/* The gradient of 16-bit maxima whose windows tile the map: a thread writes a whole window. */
+static __global__ void __launch_bounds__(THREADS) scatter_pairs(JOB(pooling))
+{
+    const spot s = spot_of(job.grid, thread_number());
+    const kiln_window &w = job.window;
+    await_inputs();
+    if (thread_number() >= job.grid.count) return;
+    const group<half> dy = fetch(address<half>(job.y, s.n, s.y, s.x, s.c));
+    const uint2 places = *(const uint2 *)address<uint8_t>(job.places, s.n, s.y, s.x, s.c);
+    for (int r = 0; r < w.size[0]; r++)
+        for (int t = 0; t < w.size[1]; t++) {
+            const int y = s.y * w.size[0] + r, x = s.x * w.size[1] + t;
+            const uint32_t own = 0x01010101 * (r * w.size[1] + t), low = __vcmpeq4(places.x, own),
+                           high = __vcmpeq4(places.y, own);
+            if (inside(job.x, y, x))
+                store_words(address<half>(job.x, s.n, y, x, s.c),
+                            dy.words[0] & __byte_perm(low, 0, 0x1100),
+                            dy.words[1] & __byte_perm(low, 0, 0x3322),
+                            dy.words[2] & __byte_perm(high, 0, 0x1100),
+                            dy.words[3] & __byte_perm(high, 0, 0x3322));
+        }
 }
 
 template <class T> static __global__ void __launch_bounds__(THREADS) pool_gradient(JOB(pooling))
@@ -105,25 +170,42 @@ static void offer(void *, const kiln_call *call, kiln_offers *offers)
         kiln_offer(offers, {});
 }
 
+template <class T, bool Remembers> static void (*pairs_kernel(int width))(pooling)
+{
+    return width <= 2   ? pool_pairs<T, 2, Remembers>
+           : width == 3 ? pool_pairs<T, 3, Remembers>
+                        : pool_pairs<T, 5, Remembers>;
+}
+
 static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
 {
     const kiln_call *call = &launch->call;
     const kiln_window *w = &call->attr.pool.window;
     const bool forward = call->op == KILN_OP_POOL;
     const kiln_dtype dtype = call->in[0].dtype;
-    const pooling job = {kiln_map_of(forward ? call->in : call->out),
-                         kiln_map_of(forward ? call->out : call->in),
-                         kiln_present(places_of(call)) ? kiln_map_of(places_of(call)) : kiln_map{},
-                         grouping_of(call->out),
-                         *w,
-                         {divisor_of(w->stride[0]), divisor_of(w->stride[1])},
-                         call->attr.pool.kind,
-                         launch->overflow};
-    return start(gpu, launch,
-                 !forward          ? FOR_TYPE(dtype, pool_gradient)
-                 : w->size[1] <= 2 ? FOR_TYPE(dtype, pool, 2)
-                                   : FOR_TYPE(dtype, pool, 5),
-                 one_thread_each(job.grid.count), job, err);
+    pooling job = {kiln_map_of(forward ? call->in : call->out),
+                   kiln_map_of(forward ? call->out : call->in),
+                   kiln_present(places_of(call)) ? kiln_map_of(places_of(call)) : kiln_map{},
+                   grouping_of(call->out),
+                   *w,
+                   {divisor_of(w->stride[0]), divisor_of(w->stride[1])},
+                   call->attr.pool.kind,
+                   launch->overflow};
+    bool pairs = job.kind == KILN_MAXIMUM && is_16_bit(dtype), tiles = pairs;
+    for (int axis = 0; axis < 2; axis++) {
+        const int larger = axis ? job.x.width : job.x.height,
+                  smaller = axis ? job.y.width : job.y.height;
+        pairs &= w->pad_before[axis] < w->size[axis] &&
+                 kiln_tap(w, axis, smaller - 1, 0) < larger; /* no window is empty */
+        tiles &= w->size[axis] == w->stride[axis] && !w->pad_before[axis] &&
+                 smaller * w->size[axis] >= larger;
+    }
+    void (*kernel)(pooling) = forward ? FOR_TYPE(dtype, pool) : FOR_TYPE(dtype, pool_gradient);
+    if (forward && pairs)
+        kernel = (job.places.data ? FOR_16_BIT(dtype, pairs_kernel, true)
+                                  : FOR_16_BIT(dtype, pairs_kernel, false))(w->size[1]);
+    if (!forward && tiles) kernel = scatter_pairs, job.grid = grouping_of(call->in);
+    return start(gpu, launch, kernel, one_thread_each(job.grid.count), job, err);
 }
 
 const kiln_kernel kiln_gpu_pool = {"vector", KILN_OP_BIT(POOL) | KILN_OP_BIT(POOL_GRAD), offer,

@@ -5,15 +5,31 @@ extern "C" {
 #include "graph/ops/update.h"
 }
 
+struct alignas(16) four {
+    float v[4];
+};
+
 static __global__ void __launch_bounds__(THREADS) update(JOB(kiln_call))
 {
     const uint32_t first = 4 * thread_number();
     await_inputs();
     if (first >= job.items) return;
-    for (int operand = 0; operand <= KILN_UPDATE_AVERAGE; operand++)
-        if (operand != KILN_UPDATE_CONTROLS)
-            __builtin_assume((uintptr_t)job.in[operand].data % 16 == 0);
-    kiln_update_run(&job, first / (uint32_t)job.in[0].shape.dims[1], first, 4);
+    const kiln_controls controls = *(const kiln_controls *)job.in[KILN_UPDATE_CONTROLS].data;
+    const kiln_rule *rules = (const kiln_rule *)job.in[KILN_UPDATE_RULES].data;
+    const auto own = [&](int operand) { return (four *)((float *)job.in[operand].data + first); };
+    const four gradients = *own(KILN_UPDATE_GRADIENTS);
+    four weights = *own(KILN_UPDATE_WEIGHTS), velocity = *own(KILN_UPDATE_VELOCITY);
+    const kiln_change change =
+        kiln_change_of(rules + first / (uint32_t)job.in[0].shape.dims[1], &controls);
+    UNROLL for (int i = 0; i < 4; i++)
+        kiln_apply_change(change, gradients.v[i], &weights.v[i], &velocity.v[i]);
+    *own(KILN_UPDATE_WEIGHTS) = weights;
+    *own(KILN_UPDATE_VELOCITY) = velocity;
+    if (!kiln_present(&job.in[KILN_UPDATE_AVERAGE]) || controls.averaging == 0) return;
+    four average = *own(KILN_UPDATE_AVERAGE);
+    UNROLL for (int i = 0; i < 4; i++) average.v[i] =
+        kiln_moved_average(average.v[i], weights.v[i], controls.averaging);
+    *own(KILN_UPDATE_AVERAGE) = average;
 }
 
 static void offer(void *, const kiln_call *call, kiln_offers *offers)

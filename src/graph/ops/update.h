@@ -29,7 +29,7 @@ KILN_INLINE void kiln_update_run(const kiln_call *call, int64_t block, int64_t f
     if (!kiln_present(&call->in[KILN_UPDATE_AVERAGE]) || averaging == 0) return;
     float *__restrict average = (float *)call->in[KILN_UPDATE_AVERAGE].data + first;
     for (int i = 0; i < count; i++)
-        average[i] += averaging * (weights[i] - average[i]);
+        average[i] = kiln_moved_average(average[i], weights[i], averaging);
 }
 
 KILN_INLINE void kiln_reference_update(const kiln_call *call, int64_t item)

@@ -1,10 +1,26 @@
-/* Narrow 3x3 layers at stride 1 on Hopper. The filters stay in shared memory; a tile of
- * 8 x 8 pixels is loaded once with its halo, and the taps are start addresses within it. Warpgroups
- * work independently, so one's stores overlap another's products. */
+/* Narrow 3x3 layers on Hopper. The filters stay in shared memory; the input of a tile of 8 x 8
+ * pixels is loaded once with its halo, and the taps are start addresses within it. Warpgroups work
+ * independently, so one's stores overlap another's products. */
 #include "backend/cuda/epilogue.cuh"
 #include "backend/cuda/hopper/tensor_map.cuh"
 
-enum { TAPS = 9, SIDE = 8, HALO = SIDE + 2, MOST_GROUPS = 4, MOST_BUFFERS = 4 };
+enum { TAPS = 9, SIDE = 8, MOST_GROUPS = 4, MOST_BUFFERS = 4 };
+
+/* At stride 2 the even and the odd columns are loaded as two planes. Its transpose has four outputs
+ * for each pixel of the tile, and each tap adds to one of them. */
+typedef enum scaling { SAME_SIZE, HALVES, DOUBLES } scaling;
+
+typedef struct patch {
+    int planes, width, height, plane_bytes;
+} patch;
+
+static constexpr __host__ __device__ patch patch_of(scaling scale, int depth)
+{
+    const int width = scale == SAME_SIZE ? SIDE + 2 : SIDE + 1,
+              height = scale == HALVES ? 2 * SIDE + 1 : width;
+    return {scale == HALVES ? 2 : 1, width, height,
+            KILN_ROUND_UP(width * height * 2 * depth, SWIZZLE_SPAN)};
+}
 
 typedef struct halo {
     CUtensorMap x, filters;
@@ -15,11 +31,6 @@ typedef struct halo {
     bool packed_early;
 } halo;
 
-static constexpr __host__ __device__ int patch_bytes(int depth)
-{
-    return KILN_ROUND_UP(HALO * HALO * 2 * depth, SWIZZLE_SPAN);
-}
-
 DEVICE target corner_of(const halo &job, uint32_t tile)
 {
     target t;
@@ -29,11 +40,33 @@ DEVICE target corner_of(const halo &job, uint32_t tile)
     return t;
 }
 
-template <class T, int Filters, int Depth>
-static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP, Filters == 32 ? 2 : 1)
+template <class T, int Filters, int Depth, scaling Scale>
+DEVICE void multiply(float (*d)[Filters / 2], uint32_t input, uint32_t filters)
+{
+    constexpr patch P = patch_of(Scale, Depth);
+    constexpr int ROW = 2 * Depth;
+    wgmma_begin();
+    UNROLL for (int tap = 0; tap < TAPS; tap++)
+    {
+        const int r = tap / 3, s = tap % 3, output = Scale == DOUBLES ? 2 * (r != 1) + (s != 1) : 0;
+        const int offset = Scale == SAME_SIZE ? (r * P.width + s) * ROW
+                           : Scale == HALVES  ? s % 2 * P.plane_bytes + (r * P.width + s / 2) * ROW
+                                              : (r / 2 * P.width + s / 2) * ROW;
+        UNROLL for (int k = 0; k < Depth / 16; k++) wgmma<T, Filters>(
+            d[output], operand(input + offset + 32 * k, Depth, P.planes * P.width * ROW),
+            operand(filters + tap * Filters * ROW + 32 * k, Depth, 8 * ROW));
+    }
+    wgmma_end<0>();
+}
+
+template <class T, int Filters, int Depth, scaling Scale>
+static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP,
+                                         Filters == 32 && Scale != DOUBLES ? 2 : 1)
     convolve(JOB(halo))
 {
-    constexpr int ROW = 2 * Depth, TAP = Filters * ROW, PATCH = patch_bytes(Depth);
+    constexpr patch P = patch_of(Scale, Depth);
+    constexpr int TAP = Filters * 2 * Depth, PATCH = P.planes * P.plane_bytes,
+                  SPREAD = Scale == DOUBLES ? 2 : 1, OUTPUTS = SPREAD * SPREAD;
     __shared__ uint64_t barriers[1 + MOST_GROUPS * MOST_BUFFERS];
     char *shared = aligned_shared();
     const int group = warp_number() / 4, first_filter = blockIdx.y * Filters;
@@ -44,11 +77,13 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP, Filters == 32 ?
     const int step = gridDim.x * (blockDim.x / WARPGROUP), first = blockIdx.x + group * gridDim.x;
     const bool leads = threadIdx.x % WARPGROUP == 0;
     const auto load = [&](int tile, int buffer) {
+        constexpr patch p = patch_of(Scale, Depth);
         if (tile >= job.tiles) return;
         const target t = corner_of(job, tile);
-        barrier_expect(full + 8 * buffer, HALO * HALO * ROW);
-        tma_patch(patches + buffer * PATCH, &job.x, full + 8 * buffer, 0, t.x - job.left,
-                  t.y - job.top, t.n);
+        barrier_expect(full + 8 * buffer, p.planes * p.width * p.height * 2 * Depth);
+        UNROLL for (int plane = 0; plane < p.planes; plane++)
+            tma_patch(patches + buffer * PATCH + plane * p.plane_bytes, &job.x, full + 8 * buffer,
+                      0, p.planes * t.x - job.left + plane, p.planes * t.y - job.top, t.n);
     };
     if (threadIdx.x < KILN_LENGTH(barriers)) barrier_init(filters_ready + 8 * threadIdx.x, 1);
     publish_shared();
@@ -59,6 +94,14 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP, Filters == 32 ?
         for (int tap = 0; tap < TAPS; tap++)
             tma_rows(filters + tap * TAP, &job.filters, filters_ready, tap * Depth, first_filter);
     }
+    warm_up(job.e);
+    float d[OUTPUTS][Filters / 2];
+    const auto restart = [&] {
+        UNROLL for (int i = 0; i < OUTPUTS; i++)
+            start_from_bias<Filters>(d[i], job.e.bias + first_filter, true),
+            pin<Filters / 2>(d[i]);
+    };
+    restart(); /* before the leader's warp is held up */
     if (leads) {
         await_inputs();
         for (int buffer = 0; buffer < job.buffers; buffer++)
@@ -69,31 +112,43 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP, Filters == 32 ?
 
     gathered<Filters> kept = {};
     for (int tile = first, buffer = 0, phase = 0; tile < job.tiles; tile += step) {
-        float d[Filters / 2];
-        start_from_bias<Filters>(d, job.e.bias + first_filter, true), pin<Filters / 2>(d);
+        if (tile != first) restart();
+        const target t = corner_of(job, tile);
         barrier_wait(full + 8 * buffer, phase);
-        wgmma_begin();
-        UNROLL for (int tap = 0; tap < TAPS; tap++) UNROLL for (int k = 0; k < Depth / 16; k++)
-            wgmma<T, Filters>(
-                d,
-                operand(patches + buffer * PATCH + (tap / 3 * HALO + tap % 3) * ROW + 32 * k, Depth,
-                        HALO * ROW),
-                operand(filters + tap * TAP + 32 * k, Depth, 8 * ROW));
-        wgmma_end<0>(), pin<Filters / 2>(d);
+        multiply<T, Filters, Depth, Scale>(d, patches + buffer * PATCH, filters);
+        UNROLL for (int i = 0; i < OUTPUTS; i++) pin<Filters / 2>(d[i]);
         asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"((int)WARPGROUP) : "memory");
         if (leads) load(tile + job.buffers * step, buffer);
         if (++buffer == job.buffers) buffer = 0, phase ^= 1;
 
-        const target t = corner_of(job, tile);
-        const int x = t.x + threadIdx.x % 32 / 4, y = t.y + threadIdx.x / 32 % 4 * 2;
-        const target rows[] = {{t.n, y, x, inside(job.e.y, y, x)},
-                               {t.n, y + 1, x, inside(job.e.y, y + 1, x)}};
-        finish_tile<T, Filters>(job.e, rows, first_filter, d, &kept);
+        UNROLL for (int i = 0; i < OUTPUTS; i++)
+        {
+            const int x = SPREAD * (t.x + threadIdx.x % 32 / 4) + i % 2,
+                      y = SPREAD * (t.y + threadIdx.x / 32 % 4 * 2) + i / 2;
+            const target rows[] = {{t.n, y, x, inside(job.e.y, y, x)},
+                                   {t.n, y + SPREAD, x, inside(job.e.y, y + SPREAD, x)}};
+            finish_tile<T, Filters>(job.e, rows, first_filter, d[i], &kept);
+        }
     }
     finish_block(job.e, first_filter, kept, (float *)shared, blockDim.x);
 }
 
 enum { FILTERS, GROUPS, BUFFERS, RESIDENT };
+
+static scaling scaling_of(const kiln_call *call)
+{
+    return call->attr.conv.window.stride[0] == 1 ? SAME_SIZE
+           : call->op == KILN_OP_CONV            ? HALVES
+                                                 : DOUBLES;
+}
+
+/* The launch with a transpose's taps kept together, as they are at stride 1. */
+static kiln_launch unsplit(kiln_launch launch)
+{
+    int *stride = launch.call.attr.conv.window.stride;
+    if (scaling_of(&launch.call) == DOUBLES) stride[0] = stride[1] = 1;
+    return launch;
+}
 
 static int depth_of(const kiln_convolution *c)
 {
@@ -102,97 +157,123 @@ static int depth_of(const kiln_convolution *c)
 
 static filter_layout layout_of(const kiln_convolution *c, kiln_dtype dtype, const int *config)
 {
-    return {dtype, KILN_ROUND_UP(c->count, config[FILTERS]), kiln_taps(&c->window), depth_of(c),
-            true};
+    return {dtype, KILN_ROUND_UP(c->count, config[FILTERS]), TAPS, depth_of(c), true};
 }
 
-static int shared_bytes(const kiln_convolution *c, const int *config)
+static int shared_bytes(const kiln_convolution *c, scaling scale, const int *config)
 {
-    return SWIZZLE_SPAN + kiln_taps(&c->window) * config[FILTERS] * depth_of(c) * 2 +
-           config[GROUPS] * config[BUFFERS] * patch_bytes(depth_of(c));
+    const patch p = patch_of(scale, depth_of(c));
+    return SWIZZLE_SPAN + TAPS * config[FILTERS] * depth_of(c) * 2 +
+           config[GROUPS] * config[BUFFERS] * p.planes * p.plane_bytes;
 }
 
-static int tiles_of(const kiln_convolution *c)
+static int tiles_along(int length, scaling scale)
 {
-    return c->batch * KILN_CEIL_DIV(c->y.height, SIDE) * KILN_CEIL_DIV(c->y.width, SIDE);
+    return KILN_CEIL_DIV(length, scale == DOUBLES ? 2 * SIDE : SIDE);
 }
 
-static float estimate(const void *gpu, const kiln_convolution *c, const int *config)
+static int tiles_of(const kiln_convolution *c, scaling scale)
 {
-    const float rounds =
-        ceilf((float)tiles_of(c) * KILN_CEIL_DIV(c->count, config[FILTERS]) / multiprocessors(gpu));
+    return c->batch * tiles_along(c->y.height, scale) * tiles_along(c->y.width, scale);
+}
+
+static float estimate(const void *gpu, const kiln_convolution *c, scaling scale, const int *config)
+{
+    const patch p = patch_of(scale, depth_of(c));
+    const float rounds = ceilf((float)tiles_of(c, scale) *
+                               KILN_CEIL_DIV(c->count, config[FILTERS]) / multiprocessors(gpu));
     const float groups = config[GROUPS] * config[RESIDENT],
-                products = 9 * depth_of(c) / 16 * wgmma_cycles(config[FILTERS]);
-    const float alone =
-        products + 500 + config[FILTERS] * (c->activation.kind >= KILN_LOGISTIC ? 12.f : 6.f);
-    const float cycles = fmaxf(rounds * products, ceilf(rounds / groups) * alone) + 20 * groups;
-    const float memory =
-        2.f * kiln_output_pixels(c) * (c->depth + c->count) / BYTES_PER_MICROSECOND;
-    return 1.5f + fmaxf(cycles / CYCLES_PER_MICROSECOND, memory) +
-           0.1f * cycles / CYCLES_PER_MICROSECOND;
+                products = TAPS * depth_of(c) / 16 * wgmma_cycles(config[FILTERS]);
+    const float stores = config[FILTERS] * (c->activation.kind >= KILN_LOGISTIC ? 12.f : 6.f) *
+                         (scale == DOUBLES ? 4 : 1);
+    const float alone = products + (config[BUFFERS] > 1 ? 500 : 1500) + stores,
+                loads = p.planes * p.plane_bytes / CACHE_BYTES_PER_CYCLE;
+    const float cycles =
+        fmaxf(rounds * fmaxf(products, loads), ceilf(rounds / groups) * alone) + 20 * groups;
+    return estimated_microseconds(c, cycles);
 }
 
 static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
 {
+    const kiln_window *w = &call->attr.conv.window;
+    const scaling scale = scaling_of(call);
+    for (int axis = 0; axis < 2; axis++)
+        if (w->size[axis] != 3 || w->stride[axis] != (scale == SAME_SIZE ? 1 : 2) ||
+            w->dilation[axis] != 1 || (scale == DOUBLES && w->pad_before[axis] != 1))
+            return;
+    const kiln_launch whole = unsplit({*call});
     kiln_convolution c[KILN_MAX_PHASES];
-    if (!is_hopper(gpu) || kiln_convolutions_of(call, c) != 1 || !suits_epilogue(call) ||
+    if (!is_hopper(gpu) || kiln_convolutions_of(&whole.call, c) != 1 || !suits_epilogue(call) ||
         !in_groups(call->in) || c->depth > 64)
         return;
-    for (int axis = 0; axis < 2; axis++)
-        if (c->window.size[axis] != 3 || c->window.stride[axis] != 1 ||
-            c->window.dilation[axis] != 1)
-            return;
-    for (int filters = 32; filters <= (c->count > 32 ? 64 : 32); filters *= 2)
+    for (int filters = 32; filters <= (c->count > 32 && scale != DOUBLES ? 64 : 32); filters *= 2)
         for (int groups = 1; groups <= MOST_GROUPS; groups++)
-            for (int resident = 1; resident <= 2; resident++) {
-                const bool long_run = tiles_of(c) > 2 * groups * resident * multiprocessors(gpu);
-                kiln_tactic tactic = {
-                    NULL, {filters, groups, long_run && depth_of(c) == 32 ? 3 : 2, resident}};
-                if (resident * (shared_bytes(c, tactic.config) + 1280) > MOST_SHARED + 2048 ||
-                    groups * resident * filters > 64 * MOST_GROUPS)
-                    continue;
-                tactic.packed_bytes = phases_of(call, layout_of, tactic.config, NULL).packed_bytes;
-                tactic.cost = estimate(gpu, c, tactic.config);
+            for (int resident = 1;
+                 resident <= 2 &&
+                 groups * resident * (scale == DOUBLES ? 64 : filters) <= 64 * MOST_GROUPS;
+                 resident++) {
+                const int turns =
+                    KILN_CEIL_DIV(tiles_of(c, scale) * KILN_CEIL_DIV(c->count, filters),
+                                  groups * resident * multiprocessors(gpu));
+                kiln_tactic tactic = {NULL, {filters, groups, KILN_MIN(turns, 3), resident}};
+                while (tactic.config[BUFFERS] &&
+                       resident * (shared_bytes(c, scale, tactic.config) + 1280) >
+                           MOST_SHARED + 2048)
+                    tactic.config[BUFFERS]--;
+                if (!tactic.config[BUFFERS]) continue;
+                tactic.packed_bytes =
+                    phases_of(&whole.call, layout_of, tactic.config, NULL).packed_bytes;
+                tactic.cost = estimate(gpu, c, scale, tactic.config);
                 kiln_offer(offers, tactic);
             }
 }
 
 static kiln_status pack(void *gpu, const kiln_launch *launch, kiln_error *err)
 {
-    return pack_phases(gpu, launch, layout_of, err);
+    const kiln_launch whole = unsplit(*launch);
+    return pack_phases(gpu, &whole, layout_of, err);
 }
 
-template <class T> static void (*kernel_for(int filters, int depth))(halo)
+template <class T, int Depth> static void (*kernel_for(int filters, scaling scale))(halo)
 {
-    return filters == 32 ? (depth == 32 ? convolve<T, 32, 32> : convolve<T, 32, 64>)
-                         : (depth == 32 ? convolve<T, 64, 32> : convolve<T, 64, 64>);
+    if (scale == DOUBLES) return convolve<T, 32, Depth, DOUBLES>;
+    if (scale == HALVES)
+        return filters == 32 ? convolve<T, 32, Depth, HALVES> : convolve<T, 64, Depth, HALVES>;
+    return filters == 32 ? convolve<T, 32, Depth, SAME_SIZE> : convolve<T, 64, Depth, SAME_SIZE>;
 }
 
 static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
 {
     const int *config = launch->tactic.config;
-    const phases p = phases_of(&launch->call, layout_of, config, launch->packed);
+    const scaling scale = scaling_of(&launch->call);
+    const kiln_launch whole = unsplit(*launch);
+    const phases p = phases_of(&whole.call, layout_of, config, launch->packed);
     const kiln_convolution *c = p.convolutions;
     const filter_layout *layout = p.layouts;
     halo job = {{},
                 {},
                 epilogue_of(launch, c, p.packed),
-                c->window.pad_before[0],
-                c->window.pad_before[1],
-                divisor_of(KILN_CEIL_DIV(c->y.width, SIDE)),
-                divisor_of(KILN_CEIL_DIV(c->y.height, SIDE)),
-                tiles_of(c),
+                scale == DOUBLES ? 0 : c->window.pad_before[0],
+                scale == DOUBLES ? 0 : c->window.pad_before[1],
+                divisor_of(tiles_along(c->y.width, scale)),
+                divisor_of(tiles_along(c->y.height, scale)),
+                tiles_of(c, scale),
                 config[BUFFERS],
                 launch->packed_early};
-    const int width = layout->taps * layout->depth, panels = layout->rows / config[FILTERS];
-    KILN_TRY(map_patches(gpu, &c->x, c->batch, c->depth, layout->depth, HALO, HALO, &job.x, err));
+    const int width = TAPS * layout->depth, panels = layout->rows / config[FILTERS];
+    const patch shape = patch_of(scale, layout->depth);
+    KILN_TRY(map_patches(gpu, &c->x, c->batch, c->depth, layout->depth, shape.width, shape.height,
+                         shape.planes, &job.x, err));
     KILN_TRY(map_rows(gpu, p.packed[0].filters, width, layout->rows, width, layout->depth,
                       config[FILTERS], &job.filters, err));
     const int blocks =
         KILN_MIN(job.tiles, KILN_MAX(1, config[RESIDENT] * multiprocessors(gpu) / panels));
-    return start(gpu, launch, FOR_16_BIT(layout->dtype, kernel_for)(config[FILTERS], layout->depth),
-                 {dim3(blocks, panels), dim3(config[GROUPS] * WARPGROUP), shared_bytes(c, config)},
-                 job, err);
+    return start(
+        gpu, launch,
+        (layout->depth == 32 ? FOR_16_BIT(layout->dtype, kernel_for, 32)
+                             : FOR_16_BIT(layout->dtype, kernel_for, 64))(config[FILTERS], scale),
+        {dim3(blocks, panels), dim3(config[GROUPS] * WARPGROUP), shared_bytes(c, scale, config)},
+        job, err);
 }
 
 const kiln_kernel kiln_gpu_hopper_halo = {"halo", KILN_CONVOLUTIONS, offer, pack, run};

@@ -122,12 +122,22 @@ static __global__ void __launch_bounds__(Groups *WARPGROUP + 32, Resident) convo
         return;
     }
 
+    warm_up(job.e);
     gathered<Filters> kept = {};
     for (int pixel = tile * PIXELS; pixel < job.e.pixels; pixel += tile_step * PIXELS) {
         float d[Tall][Filters / 2];
         UNROLL for (int m = 0; m < Tall; m++)
             start_from_bias<Filters>(d[m], job.e.bias + first_filter, rank == 0),
             pin<Filters / 2>(d[m]);
+        const int upper = pixel + warp / 4 * Tall * 64 + warp % 4 * 16 + lane / 4;
+        target rows[2];
+        if constexpr (Tall * Filters <= 128) { /* while there is time, if there are registers */
+            UNROLL for (int i = 0; i < 2; i++)
+            {
+                rows[i] = target_of(job.e, upper + 8 * i);
+                asm volatile("" : "+r"(rows[i].n), "+r"(rows[i].y), "+r"(rows[i].x));
+            }
+        }
         int previous = 0;
         for (int i = 0; i < steps; i++, ring_advance(&r)) {
             const uint32_t stage = tiles + r.stage * STAGE;
@@ -155,8 +165,8 @@ static __global__ void __launch_bounds__(Groups *WARPGROUP + 32, Resident) convo
         }
         UNROLL for (int m = 0; m < Tall; m++)
         {
-            const int upper = pixel + (warp / 4 * Tall + m) * 64 + warp % 4 * 16 + lane / 4;
-            const target rows[] = {target_of(job.e, upper), target_of(job.e, upper + 8)};
+            UNROLL for (int i = 0; i < 2; i++) if (m || Tall * Filters > 128) rows[i] =
+                target_of(job.e, upper + 64 * m + 8 * i);
             finish_tile<T, Filters>(job.e, rows, first_filter, d[m], &kept);
         }
     }
@@ -228,11 +238,7 @@ static float estimate(const void *gpu, const tile_shape *shape, const int *confi
     const float cycles =
         rounds * (steps * fmaxf(fmaxf(products, loads), latency) + stores / together) +
         (config[SPLIT] > 1 ? 900 + 60.f * config[SPLIT] : 0);
-    const float memory =
-        2 * ((float)c->batch * c->x.height * c->x.width * c->depth + pixels * c->count) /
-        BYTES_PER_MICROSECOND;
-    return 1.5f + fmaxf(cycles / CYCLES_PER_MICROSECOND, memory) +
-           0.1f * cycles / CYCLES_PER_MICROSECOND;
+    return estimated_microseconds(c, cycles);
 }
 
 static void offer_shape(void *gpu, const kiln_call *call, const tile_shape *shape,

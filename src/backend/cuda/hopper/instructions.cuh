@@ -7,11 +7,6 @@
 
 enum { WARPGROUP = 128, SWIZZLE_SPAN = 1024, MOST_SHARED = 226 * 1024 };
 
-DEVICE uint32_t shared_address(const void *pointer)
-{
-    return (uint32_t)__cvta_generic_to_shared(pointer);
-}
-
 /* Swizzled tiles start at a multiple of SWIZZLE_SPAN, so a launch asks for that much more. */
 DEVICE char *aligned_shared()
 {

@@ -19,10 +19,10 @@ static kiln_status encoded(CUresult result, const char *call, int line, kiln_err
 }
 
 static kiln_status map_tiles(const void *gpu, const void *data, int rank, const cuuint64_t *dims,
-                             const cuuint64_t *strides, const cuuint32_t *box, CUtensorMap *out,
-                             kiln_error *err)
+                             const cuuint64_t *strides, const cuuint32_t *box, int column_step,
+                             CUtensorMap *out, kiln_error *err)
 {
-    const cuuint32_t steps[] = {1, 1, 1, 1};
+    const cuuint32_t steps[] = {1, (cuuint32_t)column_step, 1, 1};
     const PFN_cuTensorMapEncodeTiled_v12000 encode =
         (PFN_cuTensorMapEncodeTiled_v12000)((const kiln_gpu *)gpu)->encode_tiled;
     return encoded(encode(out, CU_TENSOR_MAP_DATA_TYPE_UINT16, rank, (void *)data, dims, strides,
@@ -36,7 +36,7 @@ kiln_status map_rows(const void *gpu, const void *data, int64_t width, int64_t h
 {
     const cuuint64_t dims[] = {(cuuint64_t)width, (cuuint64_t)height}, stride = 2 * pitch;
     const cuuint32_t box[] = {(cuuint32_t)channels, (cuuint32_t)rows};
-    return map_tiles(gpu, data, 2, dims, &stride, box, out, err);
+    return map_tiles(gpu, data, 2, dims, &stride, box, 1, out, err);
 }
 
 typedef struct extents {
@@ -50,11 +50,12 @@ static extents extents_of(const kiln_map *x, int batch, int depth)
 }
 
 kiln_status map_patches(const void *gpu, const kiln_map *x, int batch, int depth, int channels,
-                        int width, int height, CUtensorMap *out, kiln_error *err)
+                        int width, int height, int column_step, CUtensorMap *out, kiln_error *err)
 {
     const extents e = extents_of(x, batch, depth);
-    const cuuint32_t box[] = {(cuuint32_t)channels, (cuuint32_t)width, (cuuint32_t)height, 1};
-    return map_tiles(gpu, x->data, 4, e.dims, e.strides, box, out, err);
+    const cuuint32_t box[] = {(cuuint32_t)channels, (cuuint32_t)(width * column_step),
+                              (cuuint32_t)height, 1};
+    return map_tiles(gpu, x->data, 4, e.dims, e.strides, box, column_step, out, err);
 }
 
 /* The last origin of the window along an axis, from the map's last pixel. */

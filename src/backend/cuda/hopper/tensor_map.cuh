@@ -6,26 +6,22 @@
 
 static inline bool is_hopper(const void *gpu)
 {
-    return ((const kiln_gpu *)gpu)->generation == 90;
+    return ((const kiln_gpu *)gpu)->is_hopper;
 }
 
 /* Copies of `rows` rows of a matrix. */
 kiln_status map_rows(const void *gpu, const void *data, int64_t width, int64_t height,
                      int64_t pitch, int channels, int rows, CUtensorMap *out, kiln_error *err);
 
-/* Copies of a rectangle of one image. */
+/* Copies of a rectangle of one image: `width` columns, `column_step` apart. */
 kiln_status map_patches(const void *gpu, const kiln_map *x, int batch, int depth, int channels,
-                        int width, int height, CUtensorMap *out, kiln_error *err);
+                        int width, int height, int column_step, CUtensorMap *out, kiln_error *err);
 
 /* Copies of one tap's input for a run of `pixels` of `y`, which may cross rows and images. */
 bool suits_im2col(const kiln_map *x, const kiln_map *y, const kiln_window *window);
 kiln_status map_im2col(const void *gpu, const kiln_map *x, const kiln_map *y,
                        const kiln_window *window, int batch, int depth, int channels, int pixels,
                        CUtensorMap *out, kiln_error *err);
-
-/* For estimates, from an H100. */
-static const float CYCLES_PER_MICROSECOND = 1700, BYTES_PER_MICROSECOND = 2.6e6f;
-static const float CACHE_BYTES_PER_CYCLE = 36; /* into one multiprocessor while all are loading */
 
 /* The cycles of one wgmma, which shared memory bounds when it is narrow. */
 static inline float wgmma_cycles(int width)
