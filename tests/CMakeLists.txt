@@ -4,6 +4,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(kiln_test_support STATIC ${support})
 target_include_directories(kiln_test_support PUBLIC .)
 target_link_libraries(kiln_test_support PUBLIC kiln_core PkgConfig::CMOCKA)
+target_compile_definitions(kiln_test_support INTERFACE KILN_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
 set(KILN_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared/data
     CACHE PATH "Reference models and results; the tests that need them are skipped without")

@@ -2,12 +2,15 @@
 #ifndef KILN_H
 #define KILN_H
 
+#include <kiln/autograd.h>
 #include <kiln/dataset.h>
 #include <kiln/detect.h>
 #include <kiln/device.h>
 #include <kiln/image.h>
 #include <kiln/model.h>
 #include <kiln/network.h>
+#include <kiln/ragged.h>
+#include <kiln/tensor.h>
 #include <kiln/train.h>
 
 #endif

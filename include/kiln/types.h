@@ -25,6 +25,10 @@ typedef struct kiln_shape {
     int64_t dims[KILN_MAX_RANK];
 } kiln_shape;
 
+/* KILN_SHAPE(2, 3) is a shape of 2 x 3. C only. */
+#define KILN_SHAPE(...)                                                                            \
+    ((kiln_shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+
 /* How a convolution or a pool slides over a map. Pairs are (y, x). */
 typedef struct kiln_window {
     int size[2], stride[2], dilation[2];

@@ -40,6 +40,25 @@ bool kiln_shape_equal(const kiln_shape *a, const kiln_shape *b)
     return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof a->dims[0]) == 0;
 }
 
+kiln_status kiln_check_tensor_type(kiln_dtype dtype, const kiln_shape *shape, kiln_error *err)
+{
+    if ((unsigned)dtype >= (unsigned)KILN_LENGTH(dtypes))
+        return kiln_fail(err, KILN_INVALID, "%d is not an element type", (int)dtype);
+    if (shape->rank < 1 || shape->rank > KILN_MAX_RANK)
+        return kiln_fail(err, KILN_INVALID, "a shape has 1 to %d axes, not %d", KILN_MAX_RANK,
+                         shape->rank);
+    double count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] < 0)
+            return kiln_fail(err, KILN_INVALID, "a shape cannot be %s",
+                             kiln_shape_print(shape).text);
+        count *= (double)KILN_MAX(shape->dims[axis], 1);
+    }
+    if (count <= INT32_MAX) return KILN_OK;
+    return kiln_fail(err, KILN_UNSUPPORTED, "a tensor of %s is past the limit of %d elements",
+                     kiln_shape_print(shape).text, INT32_MAX);
+}
+
 kiln_view kiln_view_dense(void *data, kiln_dtype dtype, const kiln_shape *shape)
 {
     kiln_view view = {data, dtype, *shape, {0}};
@@ -49,6 +68,33 @@ kiln_view kiln_view_dense(void *data, kiln_dtype dtype, const kiln_shape *shape)
         stride *= shape->dims[axis];
     }
     return view;
+}
+
+bool kiln_view_is_dense(const kiln_view *view)
+{
+    const kiln_view dense = kiln_view_dense(NULL, view->dtype, &view->shape);
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->shape.dims[axis] > 1 && view->strides[axis] != dense.strides[axis])
+            return kiln_count(view) == 0;
+    return true;
+}
+
+bool kiln_is_axis_order(const int *order, int rank)
+{
+    unsigned seen = 0;
+    for (int axis = 0; axis < rank; axis++)
+        if (order[axis] >= 0 && order[axis] < rank) seen |= 1u << order[axis];
+    return seen == (1u << rank) - 1;
+}
+
+kiln_view kiln_view_transposed(const kiln_view *view, const int *order)
+{
+    kiln_view turned = *view;
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        turned.shape.dims[axis] = view->shape.dims[order[axis]];
+        turned.strides[axis] = view->strides[order[axis]];
+    }
+    return turned;
 }
 
 kiln_view kiln_view_native(void *data, kiln_dtype dtype, const kiln_shape *shape, int64_t pitch)

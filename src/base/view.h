@@ -12,9 +12,6 @@ typedef struct kiln_view {
     int64_t strides[KILN_MAX_RANK]; /* in elements */
 } kiln_view;
 
-#define KILN_SHAPE(...)                                                                            \
-    ((kiln_shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
-
 typedef struct kiln_shape_text {
     char text[128];
 } kiln_shape_text;
@@ -22,8 +19,16 @@ typedef struct kiln_shape_text {
 kiln_shape_text kiln_shape_print(const kiln_shape *shape); /* "1x3x416x416" */
 bool kiln_shape_equal(const kiln_shape *a, const kiln_shape *b);
 
+/* Whether a caller's type and shape can be a tensor's. Axes may be empty. */
+kiln_status kiln_check_tensor_type(kiln_dtype dtype, const kiln_shape *shape, kiln_error *err);
+
 /* C order, as in files. */
 kiln_view kiln_view_dense(void *data, kiln_dtype dtype, const kiln_shape *shape);
+bool kiln_view_is_dense(const kiln_view *view);
+
+/* `order` has the old axis of each new one. */
+bool kiln_is_axis_order(const int *order, int rank);
+kiln_view kiln_view_transposed(const kiln_view *view, const int *order);
 
 /* Kiln's own layout. Rank 4 is channels last, with `pitch` elements from one pixel to the next
  * (0: as many as there are channels); other ranks are in C order. */
@@ -34,6 +39,11 @@ size_t kiln_view_bytes(const kiln_view *view);
 
 /* Copies between host views of one shape, converting the type and the layout. */
 void kiln_view_copy(const kiln_view *to, const kiln_view *from);
+
+KILN_INLINE bool kiln_is_whole(kiln_dtype dtype)
+{
+    return dtype == KILN_I32 || dtype == KILN_I64 || dtype == KILN_U8;
+}
 
 KILN_INLINE bool kiln_present(const kiln_view *view)
 {

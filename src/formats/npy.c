@@ -30,13 +30,14 @@ static kiln_status parse_type(const char *text, header *out, kiln_error *err)
         out->big_endian = text[0] == '>';
         out->kind = text[1];
         out->item_size = text[2] - '0';
-        const char *sizes = text[1] == 'f'           ? "248"
+        const char *sizes = text[1] == 'f'          ? "248"
                             : strchr("iu", text[1]) ? "1248"
-                            : text[1] == 'b'         ? "1"
-                                                     : "";
+                            : text[1] == 'b'        ? "1"
+                                                    : "";
         if (strchr(sizes, text[2])) return KILN_OK;
     }
-    return kiln_fail(err, KILN_UNSUPPORTED, "its elements are '%.*s', not real numbers of 1 to 8 bytes",
+    return kiln_fail(err, KILN_UNSUPPORTED,
+                     "its elements are '%.*s', not real numbers of 1 to 8 bytes",
                      (int)KILN_MIN(length, 20), text);
 }
 
@@ -48,7 +49,6 @@ static kiln_status parse_shape(const char *text, kiln_shape *out, kiln_error *er
         const long long length = strtoll(text, &end, 10);
         if (end == text || length < 0)
             return kiln_fail(err, KILN_BAD_FILE, "the shape in its header is malformed");
-        if (length == 0) return kiln_fail(err, KILN_UNSUPPORTED, "the array is empty");
         if (out->rank == KILN_MAX_RANK)
             return kiln_fail(err, KILN_UNSUPPORTED, "it has more than %d axes", KILN_MAX_RANK);
         out->dims[out->rank++] = length;
@@ -78,37 +78,45 @@ static kiln_status parse_header(char *bytes, size_t size, header *out, size_t *s
     return parse_shape(field(dictionary, "shape"), &out->shape, err);
 }
 
-static float element(const header *type, const uint8_t *bytes)
+/* The narrowest of Kiln's types that holds the file's. */
+static kiln_dtype dtype_for(const header *type)
 {
     const int size = type->item_size;
+    if (type->kind == 'f') return size == 2 ? KILN_F16 : size == 4 ? KILN_F32 : KILN_F64;
+    if (type->kind == 'i') return size <= 4 ? KILN_I32 : KILN_I64;
+    return size == 1 ? KILN_U8 : size == 2 ? KILN_I32 : size == 4 ? KILN_I64 : KILN_F64;
+}
+
+/* Writes one element as dtype_for(type). The host is little-endian. */
+static void decode_element(const header *type, const uint8_t *bytes, size_t width, void *out)
+{
+    const int size = type->item_size, spare = 64 - 8 * size;
     union {
         uint64_t whole;
-        KILN_HALF f16;
-        float f32;
-        double f64;
+        double real;
     } bits = {0};
     for (int i = 0; i < size; i++)
         bits.whole = bits.whole << 8 | bytes[type->big_endian ? i : size - 1 - i];
-    if (type->kind == 'f') return size == 2 ? (float)bits.f16 : size == 4 ? bits.f32 : (float)bits.f64;
-    const int spare = 64 - 8 * size;
-    return type->kind == 'i' ? (float)((int64_t)(bits.whole << spare) >> spare) : (float)bits.whole;
+    if (type->kind == 'i') bits.whole = (uint64_t)((int64_t)(bits.whole << spare) >> spare);
+    if (type->kind == 'u' && !spare) bits.real = (double)bits.whole;
+    memcpy(out, &bits, width);
 }
 
-static void convert(const header *type, const uint8_t *bytes, kiln_array *out)
+static void convert(const header *type, const uint8_t *bytes, const kiln_view *out)
 {
+    const size_t width = kiln_dtype_size(out->dtype);
     /* In Fortran's order the first axis moves fastest. */
-    const kiln_view target = kiln_view_dense(out->values, KILN_F32, &out->shape);
-    for (int64_t i = 0, count = kiln_count(&target); i < count; i++) {
+    for (int64_t i = 0, count = kiln_count(out); i < count; i++) {
         int64_t place = type->fortran_order ? 0 : i, rest = i;
         for (int axis = 0; type->fortran_order && axis < out->shape.rank; axis++) {
-            place += rest % out->shape.dims[axis] * target.strides[axis];
+            place += rest % out->shape.dims[axis] * out->strides[axis];
             rest /= out->shape.dims[axis];
         }
-        out->values[place] = element(type, bytes + i * type->item_size);
+        decode_element(type, bytes + i * type->item_size, width, (char *)out->data + place * width);
     }
 }
 
-static kiln_status decode(char *bytes, size_t size, kiln_array *out, kiln_error *err)
+static kiln_status decode(char *bytes, size_t size, kiln_view *out, kiln_error *err)
 {
     header type;
     size_t start;
@@ -117,18 +125,21 @@ static kiln_status decode(char *bytes, size_t size, kiln_array *out, kiln_error 
     for (int axis = 0; axis < type.shape.rank; axis++)
         needed *= (double)type.shape.dims[axis];
     if (needed != (double)(size - start))
-        return kiln_fail(err, KILN_BAD_FILE, "its header promises %.0f bytes of data, but it has %zu",
-                         needed, size - start);
-    out->values = malloc(kiln_shape_count(&type.shape) * sizeof *out->values);
-    if (!out->values) return kiln_out_of_memory(err);
-    out->shape = type.shape;
+        return kiln_fail(err, KILN_BAD_FILE,
+                         "its header promises %.0f bytes of data, but it has %zu", needed,
+                         size - start);
+    const kiln_dtype dtype = dtype_for(&type);
+    KILN_TRY(kiln_check_tensor_type(dtype, &type.shape, err));
+    *out = kiln_view_dense(malloc(kiln_shape_count(&type.shape) * kiln_dtype_size(dtype) + 1),
+                           dtype, &type.shape);
+    if (!out->data) return kiln_out_of_memory(err);
     convert(&type, (const uint8_t *)bytes + start, out);
     return KILN_OK;
 }
 
-kiln_status kiln_npy_read(const char *path, kiln_array *out, kiln_error *err)
+kiln_status kiln_npy_read_view(const char *path, kiln_view *out, kiln_error *err)
 {
-    *out = (kiln_array){0};
+    *out = (kiln_view){0};
     char *bytes;
     size_t size;
     KILN_TRY(kiln_file_read(path, &bytes, &size, err));
@@ -138,13 +149,32 @@ kiln_status kiln_npy_read(const char *path, kiln_array *out, kiln_error *err)
     return status;
 }
 
-kiln_status kiln_npy_write(const char *path, const kiln_array *array, kiln_error *err)
+kiln_status kiln_npy_read(const char *path, kiln_array *out, kiln_error *err)
 {
+    *out = (kiln_array){0};
+    kiln_view read;
+    KILN_TRY(kiln_npy_read_view(path, &read, err));
+    const int64_t count = kiln_count(&read);
+    float *values = count ? malloc(count * sizeof *values) : NULL;
+    for (int64_t i = 0; values && i < count; i++)
+        values[i] = (float)kiln_load(&read, i);
+    free(read.data);
+    if (!count) return kiln_fail(err, KILN_UNSUPPORTED, "%s: the array is empty", path);
+    if (!values) return kiln_out_of_memory(err);
+    *out = (kiln_array){read.shape, values};
+    return KILN_OK;
+}
+
+kiln_status kiln_npy_write_view(const char *path, const kiln_view *view, kiln_error *err)
+{
+    const int kind = view->dtype == KILN_U8 ? 'u' : kiln_is_whole(view->dtype) ? 'i' : 'f';
+    const size_t size = kiln_dtype_size(view->dtype);
     char text[256];
-    int used = kiln_format(text, sizeof text, "{'descr': '<f4', 'fortran_order': False, 'shape': (");
-    for (int axis = 0; axis < array->shape.rank; axis++)
+    int used = kiln_format(text, sizeof text,
+                           "{'descr': '<%c%zu', 'fortran_order': False, 'shape': (", kind, size);
+    for (int axis = 0; axis < view->shape.rank; axis++)
         used += kiln_format(text + used, sizeof text - used, "%lld, ",
-                            (long long)array->shape.dims[axis]);
+                            (long long)view->shape.dims[axis]);
     used += kiln_format(text + used, sizeof text - used, ")}");
     const int before = MAGIC_BYTES + VERSION_BYTES + sizeof(uint16_t);
     const int length = KILN_ROUND_UP(before + used + 1, HEADER_ALIGNMENT) - before;
@@ -153,6 +183,12 @@ kiln_status kiln_npy_write(const char *path, const kiln_array *array, kiln_error
     KILN_TRY(kiln_output_open(path, &output, err));
     fprintf(output.stream, "%s%c%c%c%c%-*s\n", magic, 1, 0, length & 0xff, length >> 8, length - 1,
             text);
-    fwrite(array->values, sizeof *array->values, kiln_shape_count(&array->shape), output.stream);
+    fwrite(view->data, size, kiln_shape_count(&view->shape), output.stream);
     return kiln_output_commit(&output, err);
+}
+
+kiln_status kiln_npy_write(const char *path, const kiln_array *array, kiln_error *err)
+{
+    const kiln_view view = kiln_view_dense(array->values, KILN_F32, &array->shape);
+    return kiln_npy_write_view(path, &view, err);
 }

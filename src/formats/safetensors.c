@@ -76,15 +76,13 @@ static kiln_status write_header(const json_t *header, FILE *stream, kiln_error *
 
 static kiln_status write_tensor(const kiln_view *view, FILE *stream, kiln_error *err)
 {
-    const kiln_view dense = kiln_view_dense(NULL, view->dtype, &view->shape);
     const size_t bytes = dense_bytes(view);
     if (bytes == 0) return KILN_OK;
-    if (memcmp(view->strides, dense.strides, view->shape.rank * sizeof view->strides[0]) == 0) {
+    if (kiln_view_is_dense(view)) {
         fwrite(view->data, 1, bytes, stream);
         return KILN_OK;
     }
-    kiln_view packed = dense;
-    packed.data = malloc(bytes);
+    const kiln_view packed = kiln_view_dense(malloc(bytes), view->dtype, &view->shape);
     if (!packed.data) return kiln_out_of_memory(err);
     kiln_view_copy(&packed, view);
     fwrite(packed.data, 1, bytes, stream);
@@ -154,9 +152,10 @@ static kiln_status add_tensor(kiln_safetensors *file, const char *name, json_t *
         return kiln_fail(err, KILN_UNSUPPORTED, "tensor '%s' has the unsupported type %s", name,
                          type_name);
     if ((size_t)end > size)
-        return kiln_fail(err, KILN_BAD_FILE,
-                         "it is cut short: tensor '%s' ends at byte %lld of the data, which has %zu",
-                         name, (long long)end, size);
+        return kiln_fail(
+            err, KILN_BAD_FILE,
+            "it is cut short: tensor '%s' ends at byte %lld of the data, which has %zu", name,
+            (long long)end, size);
     kiln_named_view tensor = {name, kiln_view_dense(data + begin, dtype, &shape)};
     if (dense_bytes(&tensor.view) != (size_t)(end - begin))
         return kiln_fail(err, KILN_BAD_FILE, "tensor '%s' needs %zu bytes, but has %lld", name,

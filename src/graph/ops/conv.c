@@ -69,6 +69,7 @@ static void filter_grad_shape(kiln_graph *g, kiln_call *call)
 {
     (void)g;
     const kiln_conv_attr *attr = &call->attr.conv;
+    if (call->out[0].dtype != KILN_F64) call->out[0].dtype = KILN_F32;
     call->out[0].shape =
         KILN_SHAPE(call->in[1].shape.dims[1], call->in[0].shape.dims[1] / attr->groups,
                    attr->window.size[0], attr->window.size[1]);

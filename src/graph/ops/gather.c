@@ -23,9 +23,8 @@ static void gather_shape(kiln_graph *g, kiln_call *call)
     const kiln_view *indices = &call->in[1];
     const int axis = call->attr.gather.axis;
     if (!kiln_require_axis(g, &call->in[0], axis)) return;
-    kiln_require(
-        g, indices->dtype == KILN_I32 || indices->dtype == KILN_I64 || indices->dtype == KILN_U8,
-        "indices must be whole numbers, not %s", kiln_dtype_name(indices->dtype));
+    kiln_require(g, kiln_is_whole(indices->dtype), "indices must be whole numbers, not %s",
+                 kiln_dtype_name(indices->dtype));
     call->out[0].shape.dims[axis] =
         call->op == KILN_OP_GATHER ? indices->shape.dims[0] : call->attr.gather.length;
 }

@@ -79,6 +79,7 @@ static void copy_shape(kiln_graph *g, kiln_call *call)
 static void copy_gradient(kiln_graph *g, kiln_backward *b)
 {
     const kiln_value_info x = kiln_info_of(g, b->node.in[0]);
+    if (kiln_is_whole(x.dtype) || kiln_is_whole(b->node.attr.result.dtype)) return;
     const kiln_value sum = kiln_unbroadcast(g, b->dy, x.shape);
     b->dx[0] = kiln_info_of(g, sum).dtype == x.dtype ? sum : kiln_copy(g, sum, x.dtype, x.shape);
 }
@@ -98,16 +99,9 @@ static void reshape_gradient(kiln_graph *g, kiln_backward *b)
 
 static void transpose_shape(kiln_graph *g, kiln_call *call)
 {
-    const kiln_shape *x = &call->in[0].shape;
-    unsigned seen = 0;
-    for (int axis = 0; axis < x->rank; axis++) {
-        const int from = call->attr.order[axis];
-        if (!kiln_require(g, from >= 0 && from < x->rank && !(seen >> from & 1),
-                          "a transposition must name each axis once"))
-            return;
-        seen |= 1u << from;
-        call->out[0].shape.dims[axis] = x->dims[from];
-    }
+    if (kiln_require(g, kiln_is_axis_order(call->attr.order, call->in[0].shape.rank),
+                     "a transposition must name each axis once"))
+        call->out[0] = kiln_view_transposed(&call->in[0], call->attr.order);
 }
 
 static void transpose_gradient(kiln_graph *g, kiln_backward *b)

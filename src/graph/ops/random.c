@@ -11,12 +11,12 @@ kiln_value kiln_random_fill(kiln_graph *g, const kiln_random_attr *attr)
 static void random_shape(kiln_graph *g, kiln_call *call)
 {
     const kiln_random_attr *r = &call->attr.random;
-    const bool whole = r->dtype == KILN_I32 || r->dtype == KILN_I64 || r->dtype == KILN_U8;
     call->out[0] = kiln_result(r->dtype, r->shape);
     switch (r->distribution) {
     case KILN_UNIFORM:
     case KILN_GAUSSIAN:
-        kiln_require(g, !whole, "uniform and Gaussian values need a real type, not %s",
+        kiln_require(g, !kiln_is_whole(r->dtype),
+                     "uniform and Gaussian values need a real type, not %s",
                      kiln_dtype_name(r->dtype));
         kiln_require(g,
                      isfinite(r->a) && isfinite(r->b) &&
