@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "cli/console.h"
-#include "draw/canvas.h"
 #include "draw/history.h"
+#include "draw/plot.h"
 
 #include <math.h>
 
@@ -12,16 +12,11 @@ enum {
     HEIGHT = 760,
     LEFT_MARGIN = 78,
     RIGHT_MARGIN = 40,
-    TITLE_FONT = 18,
-    TEXT_FONT = 14,
     MOST_MARKERS = 60,
     SMOOTH_POINTS = 100,
 };
 
 enum {
-    INK = 0x1f2933,
-    FAINT_INK = 0x66727f,
-    GRID = 0xe4e8ec,
     LOSS_COLOUR = 0x2166d1,
     MAP50_COLOUR = 0x12995a,
     MAP50_95_COLOUR = 0xe8820c,
@@ -46,43 +41,6 @@ static double y_of(const panel *p, double value)
     const double fraction = p->logarithmic ? log(value / p->low) / log(p->high / p->low)
                                            : (value - p->low) / (p->high - p->low);
     return p->area.top + p->area.height * (1 - fraction);
-}
-
-/* `anchor` is how much of the text lies left of x, and y is its middle. Returns its width. */
-static double write_text(cairo_t *cr, const char *text, double x, double y, double anchor,
-                         uint32_t ink)
-{
-    cairo_text_extents_t extents, digit;
-    cairo_text_extents(cr, text, &extents);
-    cairo_text_extents(cr, "0", &digit);
-    canvas_set_colour(cr, colour_of_hex(ink), 1);
-    cairo_move_to(cr, round(x - anchor * extents.x_advance), round(y + digit.height / 2));
-    cairo_show_text(cr, text);
-    cairo_new_path(cr);
-    return extents.x_advance;
-}
-
-static void stroke(cairo_t *cr, uint32_t ink, double width, double opacity)
-{
-    canvas_set_colour(cr, colour_of_hex(ink), opacity);
-    cairo_set_line_width(cr, width);
-    cairo_stroke(cr);
-}
-
-/* Round numbers are 1, 2 or 5 times a power of ten. Number 0 is 1, number 1 is 2, and so on. */
-static double round_number(int number)
-{
-    static const double leads[] = {1, 2, 5};
-    const int power = (int)floor(number / 3.0);
-    return leads[number - 3 * power] * pow(10, power);
-}
-
-static int round_number_above(double value)
-{
-    int number = 3 * (int)floor(log10(value));
-    while (round_number(number) < value)
-        number++;
-    return number;
 }
 
 static void draw_level(cairo_t *cr, const panel *p, double value, const char *format)
