@@ -1,124 +1,96 @@
-#include "base/view.h"
+#include "bench/measurement.h"
 #include "cli/console.h"
 #include "cli/setup.h"
-#include "cli/table.h"
 #include "commands.h"
 #include "formats/model.h"
 
 #include <kiln/train.h>
 
-enum { MS_DECIMALS = 5 };
-
-typedef struct measurement {
-    kiln_model_info model;
-    kiln_device *device;
-    int batch;
-    bool training;
-    kiln_timing timing;
-} measurement;
-
-static kiln_status print_kernels(const kiln_timing *timing, FILE *stream, kiln_error *err)
+static bool has_yolo_head(const kiln_model *model)
 {
-    static const table_column columns[] = {
-        {"Layer", ALIGN_RIGHT},
-        {"Op"},
-        {"Kernel"},
-        {"Output", ALIGN_RIGHT},
-        {"ms", ALIGN_RIGHT},
-        {"Share", ALIGN_RIGHT},
-        {"GFLOP/s", ALIGN_RIGHT},
-        {"GB/s", ALIGN_RIGHT},
-    };
-    double total_ms = 0;
-    for (int i = 0; i < timing->kernel_count; i++)
-        total_ms += timing->kernels[i].ms;
-    table t = table_start(columns, KILN_LENGTH(columns));
-    for (int i = 0; i < timing->kernel_count; i++) {
-        const kiln_kernel_time *kernel = &timing->kernels[i];
-        table_add(&t, kernel->layer >= 0 ? "%d" : "", kernel->layer);
-        table_add(&t, "%s", kernel->op);
-        table_add(&t, "%s", kernel->kernel);
-        table_add(&t, "%s", kiln_shape_print(&kernel->output).text);
-        table_add(&t, "%.4f", kernel->ms);
-        table_add(&t, "%.1f%%", 100 * kernel->ms / total_ms);
-        table_add(&t, kernel->flops > 0 ? "%.1f" : "", kernel->flops / kernel->ms / 1e6);
-        table_add(&t, "%.1f", kernel->bytes / kernel->ms / 1e6);
+    for (int i = 0; i < model->info.layers; i++)
+        if (strcmp(model->layers[i].kind, "yolo") == 0) return true;
+    return false;
+}
+
+static kiln_status time_model(const arguments *args, kiln_run_options options, unsigned extras,
+                              measurement *m, kiln_error *err)
+{
+    kiln_model *model;
+    KILN_TRY(load_model(args, KILN_WEIGHTS_OPTIONAL, &model, err));
+    kiln_status status;
+    if (!args->train) {
+        m->work = INFERENCE;
+        status = kiln_time_inference(model, m->device, &options, extras, &m->timing, err);
+    } else if (has_yolo_head(model)) {
+        m->work = TRAINING_STEP;
+        if (!options.batch) options.batch = model->recipe.batch;
+        status = kiln_time_training(model, m->device, &options, extras, &m->timing, err);
+    } else {
+        m->work = FORWARD_AND_BACKWARD;
+        if (!options.batch)
+            options.batch = model->recipe.batch / KILN_MAX(model->recipe.subdivisions, 1);
+        status = kiln_time_gradients(model, m->device, &options, extras, &m->timing, err);
     }
-    KILN_TRY(table_finish(&t, stream, err));
-    print_blank_line(stream);
-    print_line(stream, "Kernels:  %d, which take %.3f ms one by one", timing->kernel_count,
-               total_ms);
-    return KILN_OK;
+    kiln_model_free(model);
+    return status;
 }
 
-static double images_per_second(const measurement *m)
+static kiln_status time_dnnmark(const arguments *args, kiln_run_options run, unsigned extras,
+                                measurement *m, kiln_error *err)
 {
-    return 1000 * m->batch / m->timing.ms;
+    if (args->weights)
+        return kiln_fail(err, KILN_INVALID,
+                         "a .dnnmark file takes no --weights; its own are random");
+    const kiln_dnnmark_options options = {run, args->size.width, args->size.height, args->train,
+                                          printed_notices()};
+    m->work = args->train ? FORWARD_AND_BACKWARD : FORWARD;
+    return kiln_time_dnnmark(m->source, m->device, &options, extras, &m->timing, err);
 }
 
-static void print_summary(const measurement *m, FILE *stream)
+static kiln_status measure(const arguments *args, bool each_kernel, measurement *m, kiln_error *err)
 {
-    const kiln_timing *timing = &m->timing;
-    print_line(stream, "Device:   %s", label_device(m->device).text);
-    print_line(stream, "Work:     %s at %dx%d, batch %d, %s",
-               m->training ? "a training step" : "inference", m->model.width, m->model.height,
-               m->batch, kiln_dtype_name(timing->dtype));
-    print_line(stream, "Memory:   %s", format_bytes(timing->device_bytes).text);
-    print_line(stream, "Time:     %.3f ms (median; from %.3f to %.3f), %.1f images/s", timing->ms,
-               timing->fastest_ms, timing->slowest_ms, images_per_second(m));
+    kiln_run_options options = run_options(args);
+    if (!args->no_tune) options.tuning = KILN_TUNE_NOW;
+    const unsigned extras =
+        (each_kernel ? KILN_TIME_KERNELS : 0) | (args->bench.check ? KILN_CHECK_KERNELS : 0);
+    KILN_TRY(kiln_device_open(args->device, args->threads, &m->device, err));
+    KILN_TRY((kiln_has_extension(m->source, ".dnnmark") ? time_dnnmark : time_model)(
+        args, options, extras, m, err));
+    if (!each_kernel) return KILN_OK;
+    return kiln_measure_roofline(m->device, m->timing.dtype, options.tuning, &m->roofline, err);
 }
 
-static json_t *kernels_json(const kiln_timing *timing)
+static kiln_status present(const arguments *args, const measurement *m, const json_t *old,
+                           report *results, kiln_error *err)
 {
-    json_t *kernels = json_array();
-    for (int i = 0; i < timing->kernel_count; i++) {
-        const kiln_kernel_time *kernel = &timing->kernels[i];
-        json_push(
-            &kernels,
-            json_pack("{so ss ss so so so so}", "layer",
-                      kernel->layer >= 0 ? json_integer(kernel->layer) : json_null(), "op",
-                      kernel->op, "kernel", kernel->kernel, "output", json_shape(&kernel->output),
-                      "ms", json_rounded(kernel->ms, MS_DECIMALS), "flops",
-                      json_rounded(kernel->flops, 0), "bytes", json_rounded(kernel->bytes, 0)));
-    }
-    return kernels;
-}
-
-static json_t *measurement_json(const measurement *m)
-{
-    const kiln_timing *timing = &m->timing;
-    return json_pack(
-        "{so so so so ss ss si si si sI so*}", "ms", json_rounded(timing->ms, MS_DECIMALS),
-        "fastest_ms", json_rounded(timing->fastest_ms, MS_DECIMALS), "slowest_ms",
-        json_rounded(timing->slowest_ms, MS_DECIMALS), "images_per_second",
-        json_rounded(images_per_second(m), 1), "device", kiln_device_describe(m->device).id,
-        "precision", kiln_dtype_name(timing->dtype), "batch", m->batch, "width", m->model.width,
-        "height", m->model.height, "device_bytes", (json_int_t)timing->device_bytes, "kernels",
-        timing->kernel_count ? kernels_json(timing) : NULL);
+    KILN_TRY(print_measurement(m, results->text, err));
+    json_t *result = measurement_json(m);
+    if (!result) return kiln_out_of_memory(err);
+    const kiln_status compared =
+        old ? compare_results(args->bench.compare, old, result, results->text, err) : KILN_OK;
+    KILN_TRY(report_json(results, result, err));
+    KILN_TRY(compared);
+    if (args->bench.trace) KILN_TRY(save_trace(m, args->bench.trace, err));
+    if (args->bench.roofline) KILN_TRY(save_roofline(m, args->bench.roofline, err));
+    if (!failed_checks(m)) return KILN_OK;
+    return kiln_fail(err, KILN_DEVICE_ERROR, "%s failed the check",
+                     count_of(failed_checks(m), "kernel").text);
 }
 
 static kiln_status bench(const arguments *args, report *results, kiln_error *err)
 {
-    kiln_model *model;
-    KILN_TRY(load_model(args, KILN_WEIGHTS_OPTIONAL, &model, err));
-    kiln_run_options options = run_options(args);
-    if (!args->no_tune) options.tuning = KILN_TUNE_NOW;
-    if (!options.batch) options.batch = args->train ? model->recipe.batch : 1;
-    measurement m = {
-        .model = kiln_model_describe(model), .batch = options.batch, .training = args->train};
-
-    kiln_status status = kiln_device_open(args->device, args->threads, &m.device, err);
-    if (!status)
-        status = (args->train ? kiln_time_training : kiln_time_inference)(
-            model, m.device, &options, args->layers, &m.timing, err);
-    if (!status && args->layers) status = print_kernels(&m.timing, results->text, err);
-    if (!status) {
-        print_summary(&m, results->text);
-        status = report_json(results, measurement_json(&m), err);
-    }
+    measurement m = {.source = args->operands[0]};
+    json_t *old = NULL;
+    kiln_status status =
+        args->bench.compare ? load_result(args->bench.compare, &old, err) : KILN_OK;
+    const bool each_kernel = args->layers || args->bench.roofline || args->bench.trace ||
+                             json_object_get(old, "kernels");
+    if (!status) status = measure(args, each_kernel, &m, err);
+    if (!status) status = present(args, &m, old, results, err);
+    json_decref(old);
     kiln_timing_free(&m.timing);
     kiln_device_free(m.device);
-    kiln_model_free(model);
     return status;
 }
 
@@ -128,11 +100,15 @@ const command bench_command = {
     .summary = "time a model, whole or layer by layer",
     .description = "Times a model from an input on the device to its raw heads. A model without\n"
                    "weights gets random ones.\n\n"
-                   "MODEL is a Darknet .cfg, a folder that 'kiln train' wrote, or a built-in\n"
-                   "model: nano or small.\n",
+                   "MODEL is a Darknet .cfg, a folder that 'kiln train' wrote, a built-in model\n"
+                   "(nano or small), or a .dnnmark file of layers.\n",
     .example = "small --batch 8 --layers",
-    .options = {{OPTION_TRAIN},
+    .options = {{OPTION_TRAIN, "time training steps, or forward and backward passes"},
                 {OPTION_LAYERS},
+                {OPTION_ROOFLINE},
+                {OPTION_TRACE},
+                {OPTION_CHECK},
+                {OPTION_COMPARE},
                 {OPTION_WEIGHTS},
                 {OPTION_SIZE},
                 {OPTION_BATCH, "images at once (default: 1; with --train, the model's)"},

@@ -41,7 +41,7 @@ KILN_API kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device
 /* Times whole training steps (augmentation to update) on images that it makes. They change the
  * model's parameters. The batch defaults to the model's own. */
 KILN_API kiln_status kiln_time_training(kiln_model *model, kiln_device *device,
-                                        const kiln_run_options *options, bool each_kernel,
+                                        const kiln_run_options *options, unsigned extras,
                                         kiln_timing *out, kiln_error *err);
 
 #endif

@@ -1,11 +1,15 @@
 #include "plan/stopwatch.h"
 
 #include "base/text.h"
+#include "math/random.h"
 #include "plan/internal.h"
 
 #include <stdlib.h>
 
 enum { FEWEST_SAMPLES = 3, MOST_SAMPLES = 41, LAUNCHES_RECORDED = 6 };
+
+/* A prime, so that the images of a batch differ. */
+enum { NOISE_PERIOD = 65521 };
 
 /* A device is given a head start, so that the sample does not begin with an idle wait. */
 static kiln_status sample(kiln_device *device, kiln_work *work, void *argument, int calls,
@@ -47,6 +51,7 @@ kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument,
     if (status) return status;
     qsort(times, count, sizeof *times, ascending);
     out->ms = times[count / 2];
+    out->spread_ms = times[count - 1 - count / 4] - times[count / 4];
     out->fastest_ms = times[0];
     out->slowest_ms = times[count - 1];
     return KILN_OK;
@@ -68,8 +73,8 @@ static kiln_status repeat(void *argument, kiln_error *err)
     return KILN_OK;
 }
 
-kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
-                             double *ms, kiln_error *err)
+static kiln_status time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
+                               kiln_kernel_time *out, kiln_error *err)
 {
     const kiln_backend *backend = device->backend;
     repetition r = {device, *launch, 1};
@@ -83,8 +88,50 @@ kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, dou
     kiln_timing timing = {0};
     const kiln_status status = kiln_time_work(device, repeat, &r, budget_ms, &timing, err);
     if (r.recording) backend->free_recording(device->context, r.recording);
-    *ms = timing.ms / r.count;
+    out->ms = timing.ms / r.count;
+    out->spread_ms = timing.spread_ms / r.count;
     return status;
+}
+
+kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
+                             double *ms, kiln_error *err)
+{
+    kiln_kernel_time time = {0};
+    const kiln_status status = time_launch(device, launch, budget_ms, &time, err);
+    *ms = time.ms;
+    return status;
+}
+
+/* Zeros draw less power than real values, and would flatter some kernels. */
+kiln_status kiln_fill_with_noise(kiln_device *device, char *memory, size_t bytes, kiln_dtype dtype,
+                                 kiln_error *err)
+{
+    size_t filled = KILN_MIN(bytes, NOISE_PERIOD * kiln_dtype_size(dtype));
+    const kiln_view noise = {malloc(NOISE_PERIOD * sizeof(double)), dtype};
+    if (!noise.data) return kiln_out_of_memory(err);
+    kiln_random random = kiln_random_stream(1, KILN_FOR_SYNTHETIC_DATA, 0, 0);
+    for (size_t i = 0; i * kiln_dtype_size(dtype) < filled; i++)
+        kiln_store(&noise, (int64_t)i, kiln_random_uniform(&random, -0.25f, 0.25f));
+    kiln_status status = kiln_device_copy(device, memory, noise.data, filled, err);
+    free(noise.data);
+    for (; !status && filled < bytes; filled *= 2)
+        status = kiln_device_copy(device, memory + filled, memory, KILN_MIN(filled, bytes - filled),
+                                  err);
+    return status;
+}
+
+kiln_kernel_label kiln_label_launch(const kiln_launch *launch, int layer)
+{
+    const kiln_tactic *tactic = &launch->tactic;
+    const kiln_view *result = launch->call.out; /* an update has none: it works in place */
+    kiln_kernel_label label = {.layer = layer,
+                               .output = (kiln_present(result) ? result : launch->call.in)->shape};
+    kiln_format(label.op, sizeof label.op, "%s", kiln_op_name(launch->call.op));
+    int used = kiln_format(label.kernel, sizeof label.kernel, "%s", tactic->kernel->name);
+    for (int i = 0; i < KILN_CONFIG_LENGTH && tactic->config[i] && used < 50; i++)
+        used += kiln_format(label.kernel + used, sizeof label.kernel - used, "%c%d", i ? '.' : ' ',
+                            tactic->config[i]);
+    return label;
 }
 
 static double bytes_moved(const kiln_call *call)
@@ -108,21 +155,14 @@ kiln_status kiln_plan_time_kernels(kiln_plan *plan, kiln_timing *out, kiln_error
     for (size_t s = 0; s < plan->steps.count; s++) {
         const kiln_step *step = &plan->steps.items[s];
         const kiln_call *call = &step->launch.call;
-        const kiln_tactic *tactic = &step->launch.tactic;
         if (step->constant) continue;
         const kiln_op *op = kiln_op_of(call->op);
         kiln_kernel_time *time = &kernels[out->kernel_count++];
-        *time = (kiln_kernel_time){.layer = step->node->layer,
-                                   .output = call->out[0].shape,
+        *time = (kiln_kernel_time){.label = kiln_label_launch(&step->launch, step->node->layer),
                                    .flops = op->flops ? op->flops(call) : 0,
                                    .bytes = bytes_moved(call)};
-        kiln_format(time->op, sizeof time->op, "%s", kiln_op_name(call->op));
-        int used = kiln_format(time->kernel, sizeof time->kernel, "%s", tactic->kernel->name);
-        for (int i = 0; i < KILN_CONFIG_LENGTH && tactic->config[i] && used < 50; i++)
-            used += kiln_format(time->kernel + used, sizeof time->kernel - used, "%c%d",
-                                i ? '.' : ' ', tactic->config[i]);
-        KILN_TRY(kiln_time_launch(plan->device, &step->launch,
-                                  plan->device->backend->is_host ? 10 : 1, &time->ms, err));
+        KILN_TRY(time_launch(plan->device, &step->launch, plan->device->backend->is_host ? 10 : 1,
+                             time, err));
     }
     return KILN_OK;
 }

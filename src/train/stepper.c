@@ -1,6 +1,7 @@
 #include "train/stepper.h"
 
 #include "math/yolo_loss.h"
+#include "plan/benchmark.h"
 #include "train/pass.h"
 
 #include <stdlib.h>
@@ -230,14 +231,15 @@ kiln_optimiser *kiln_stepper_optimiser(kiln_stepper *stepper)
     return &stepper->optimiser;
 }
 
-kiln_status kiln_stepper_report(kiln_stepper *s, bool each_kernel, kiln_timing *out,
-                                kiln_error *err)
+kiln_status kiln_stepper_report(kiln_stepper *s, unsigned extras, kiln_timing *out, kiln_error *err)
 {
     kiln_plan *plan = s->sizes.items[s->sizes.count - 1].plan;
     out->dtype = s->options.dtype;
     out->device_bytes =
         kiln_plan_bytes(plan) + 3 * s->optimiser.velocity.bytes + s->optimiser.average.bytes;
-    if (!each_kernel) return KILN_OK;
-    KILN_TRY(kiln_plan_time_kernels(plan, out, err));
-    return kiln_plan_time_kernels(s->optimiser.plan, out, err);
+    const kiln_model_info *info = &s->model->info;
+    out->input =
+        KILN_SHAPE((int64_t)s->images * s->passes, info->channels, info->height, info->width);
+    KILN_TRY(kiln_plan_examine(plan, extras, out, err));
+    return kiln_plan_examine(s->optimiser.plan, extras, out, err);
 }

@@ -34,6 +34,6 @@ kiln_status kiln_stepper_loss(kiln_stepper *stepper, int step, double *loss, kil
 int kiln_stepper_passes(const kiln_stepper *stepper);
 kiln_optimiser *kiln_stepper_optimiser(kiln_stepper *stepper);
 
-/* Fills in the type and the memory and, if asked, times the kernels of the last step's plans. */
-kiln_status kiln_stepper_report(kiln_stepper *stepper, bool each_kernel, kiln_timing *out,
+/* Fills in the input, the type and the memory, and does the `extras` on the last step's plans. */
+kiln_status kiln_stepper_report(kiln_stepper *stepper, unsigned extras, kiln_timing *out,
                                 kiln_error *err);

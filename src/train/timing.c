@@ -44,7 +44,7 @@ static kiln_status next_step(void *argument, kiln_error *err)
 }
 
 kiln_status kiln_time_training(kiln_model *model, kiln_device *device,
-                               const kiln_run_options *options, bool each_kernel, kiln_timing *out,
+                               const kiln_run_options *options, unsigned extras, kiln_timing *out,
                                kiln_error *err)
 {
     *out = (kiln_timing){0};
@@ -67,7 +67,7 @@ kiln_status kiln_time_training(kiln_model *model, kiln_device *device,
     if (!status)
         status =
             kiln_time_work(device, next_step, &r, device->backend->is_host ? 2000 : 400, out, err);
-    if (!status) status = kiln_stepper_report(r.stepper, each_kernel, out, err);
+    if (!status) status = kiln_stepper_report(r.stepper, extras, out, err);
     kiln_stepper_free(r.stepper);
     model->recipe = recipe;
     free(data);

@@ -1,12 +1,19 @@
 /* Runs a model on raw tensors, and times it. */
 #include "formats/model.h"
+#include "math/controls.h"
 #include "math/random.h"
-#include "plan/plan.h"
-#include "plan/stopwatch.h"
+#include "plan/benchmark.h"
 
 #include <stdlib.h>
 
 enum { OWN_OUTPUT = -1, RAW_HEADS = -2 };
+
+static void choose_outputs(kiln_graph *g, const kiln_built *built, int layer)
+{
+    for (int h = 0; layer == RAW_HEADS && h < built->head_count; h++)
+        kiln_graph_output(g, built->heads[h].raw);
+    if (!g->outputs.count) kiln_graph_output(g, layer < 0 ? built->output : built->layers[layer]);
+}
 
 static kiln_status plan_network(kiln_model *model, kiln_device *device,
                                 const kiln_plan_options *options, kiln_shape input, int layer,
@@ -17,10 +24,7 @@ static kiln_status plan_network(kiln_model *model, kiln_device *device,
     kiln_graph_init(&g);
     kiln_status status = kiln_model_build(
         model, &g, &(kiln_build_request){kiln_graph_input(&g, KILN_F32, input)}, &built, err);
-    for (int h = 0; !status && layer == RAW_HEADS && h < built.head_count; h++)
-        kiln_graph_output(&g, built.heads[h].raw);
-    if (!status && !g.outputs.count)
-        kiln_graph_output(&g, layer < 0 ? built.output : built.layers[layer]);
+    if (!status) choose_outputs(&g, &built, layer);
     if (!status) status = kiln_plan_create(&g, &model->params, device, options, out, err);
     kiln_built_release(&built);
     kiln_graph_release(&g);
@@ -103,21 +107,21 @@ kiln_status kiln_model_run(kiln_model *model, kiln_device *device, const kiln_ru
     return status;
 }
 
-static kiln_status run_plan(void *plan, kiln_error *err)
+static kiln_shape input_shape(const kiln_model *model, const kiln_run_options *options)
 {
-    return kiln_plan_run(plan, err);
+    const kiln_model_info *info = &model->info;
+    return KILN_SHAPE(options && options->batch ? options->batch : 1, info->channels, info->height,
+                      info->width);
 }
 
 kiln_status kiln_time_inference(kiln_model *model, kiln_device *device,
-                                const kiln_run_options *options, bool each_kernel, kiln_timing *out,
+                                const kiln_run_options *options, unsigned extras, kiln_timing *out,
                                 kiln_error *err)
 {
     *out = (kiln_timing){0};
     kiln_plan_options plan_options;
     KILN_TRY(options_for(device, options, &plan_options, err));
-    const kiln_model_info *info = &model->info;
-    const kiln_shape shape = KILN_SHAPE(options && options->batch ? options->batch : 1,
-                                        info->channels, info->height, info->width);
+    const kiln_shape shape = input_shape(model, options);
     if (shape.dims[0] < 1 || kiln_shape_count(&shape) > KILN_MAX_ELEMENTS)
         return kiln_fail(err, KILN_UNSUPPORTED, "an input of %s is past the limit of %lld elements",
                          kiln_shape_print(&shape).text, (long long)KILN_MAX_ELEMENTS);
@@ -130,21 +134,32 @@ kiln_status kiln_time_inference(kiln_model *model, kiln_device *device,
 
     kiln_plan *plan = NULL;
     kiln_status status = run_safely(model, device, &plan_options, &input, RAW_HEADS, &plan, err);
-    if (!status)
-        status =
-            kiln_time_work(device, run_plan, plan, device->backend->is_host ? 1500 : 200, out, err);
-    if (!status && each_kernel) status = kiln_plan_time_kernels(plan, out, err);
-    if (!status) out->device_bytes = kiln_plan_bytes(plan) + model->params.floats * sizeof(float);
-    out->dtype = plan_options.dtype;
+    if (!status) status = kiln_time_plan(plan, extras, out, err);
     kiln_plan_free(plan);
     free(input.data);
     return status;
 }
 
-void kiln_timing_free(kiln_timing *timing)
+kiln_status kiln_time_gradients(kiln_model *model, kiln_device *device,
+                                const kiln_run_options *options, unsigned extras, kiln_timing *out,
+                                kiln_error *err)
 {
-    free(timing->kernels);
-    *timing = (kiln_timing){0};
+    *out = (kiln_timing){0};
+    kiln_graph g;
+    kiln_built built;
+    kiln_graph_init(&g);
+    const kiln_value input = kiln_graph_input(&g, KILN_F32, input_shape(model, options));
+    const kiln_value controls = kiln_graph_input(&g, KILN_U8, KILN_SHAPE(sizeof(kiln_controls)));
+    kiln_status status =
+        kiln_model_build(model, &g, &(kiln_build_request){input, controls}, &built, err);
+    if (!status) {
+        choose_outputs(&g, &built, RAW_HEADS);
+        kiln_add_backward_pass(&g, &model->params, NULL, 0);
+        status = kiln_time_graph(&g, &model->params, device, options, true, extras, out, err);
+    }
+    kiln_built_release(&built);
+    kiln_graph_release(&g);
+    return status;
 }
 
 void kiln_array_free(kiln_array *array)

@@ -1,6 +1,7 @@
 #include "support/verdict.h"
 
 #include "base/text.h"
+#include "plan/check.h"
 
 enum { MOST_FINDINGS = 6, UNWRITTEN_WORD = TEST_UNWRITTEN * 0x01010101 };
 
@@ -34,19 +35,6 @@ static float typical_size(const kiln_view *expected)
     for (int64_t i = 0; i < count; i += step, seen++)
         if (!is_unwritten(values[i]) && isfinite(values[i])) sum += fabsf(values[i]);
     return fmaxf((float)(sum / seen), 1);
-}
-
-/* A few roundings of the type. A convolution's long sums and Winograd's transforms cost more, yet
- * less than TF32 would. A library may give a convolution's sums only in the type of its maps, and
- * a kernel on 16-bit maps may use approximate exponentials. */
-static float tolerance(const test_call *call, int operand, kiln_dtype maps, kiln_dtype stored)
-{
-    const bool convolves = kiln_op_of(call->node.op)->flops;
-    if (convolves && (operand > KILN_MAX_INPUTS || call->node.op == KILN_OP_CONV_FILTER_GRAD))
-        stored = maps;
-    if (stored == KILN_BF16) return 0x1p-6f;
-    if (stored == KILN_F16 || maps != KILN_F32) return 0x1p-9f;
-    return convolves ? 1e-4f : 2e-5f;
 }
 
 static void find_element(test_findings *findings, const kiln_shape *shape, int64_t item, double got,
@@ -117,7 +105,8 @@ void test_judge(const test_call *call, int operand, kiln_dtype maps, const test_
     if (call->node.op == KILN_OP_AUGMENT_DRAW)
         compare_words(&home->view, expected, findings);
     else
-        compare(&home->view, expected, tolerance(call, operand, maps, home->view.dtype), findings);
+        compare(&home->view, expected,
+                kiln_tolerance(call->node.op, operand, maps, home->view.dtype), findings);
     check_surroundings(home, findings);
 }
 

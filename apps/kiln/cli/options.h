@@ -8,6 +8,8 @@
 typedef enum option_id {
     OPTION_NONE,
     OPTION_BATCH,
+    OPTION_CHECK,
+    OPTION_COMPARE,
     OPTION_DEVICE,
     OPTION_INPUT,
     OPTION_JSON,
@@ -22,12 +24,14 @@ typedef enum option_id {
     OPTION_OVERLAP,
     OPTION_PRECISION,
     OPTION_RESUME,
+    OPTION_ROOFLINE,
     OPTION_SEED,
     OPTION_SIZE,
     OPTION_SPLIT,
     OPTION_STEPS,
     OPTION_THREADS,
     OPTION_THRESHOLD,
+    OPTION_TRACE,
     OPTION_TRAIN,
     OPTION_TUNE,
     OPTION_WEIGHTS,
@@ -49,6 +53,10 @@ typedef struct arguments {
     input_size size;
     uint64_t seed;
     kiln_detect_options detect;
+    struct {
+        const char *compare, *roofline, *trace;
+        bool check;
+    } bench;
     bool layers, no_tune, resume, train, tune;
 } arguments;
 
