@@ -1,8 +1,5 @@
 #include "formats/names.h"
 
-#include "base/list.h"
-#include "base/text.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,43 +28,45 @@ kiln_status kiln_names_copy(const char *const *names, int count, const char ***o
     return KILN_OK;
 }
 
-typedef KILN_LIST(const char *) name_list;
-
-/* Leaves out the blank lines at the end, and counts the lines that are not blank. */
-static kiln_status read_lines(kiln_lines *lines, const char *path, name_list *out, int *named,
-                              kiln_error *err)
+kiln_status kiln_name_lines_open(const char *path, int classes, kiln_name_lines *out,
+                                 kiln_error *err)
 {
+    *out = (kiln_name_lines){0};
+    KILN_TRY(kiln_lines_open(path, &out->file, err));
     size_t through_last = 0;
-    for (char *line; (line = kiln_lines_next(lines));) {
+    for (char *line; (line = kiln_lines_next(&out->file));) {
         line = kiln_trim(line);
         if (!kiln_is_utf8(line))
             return kiln_fail(err, KILN_BAD_FILE, "%s:%d: this is not UTF-8; save it as UTF-8 text",
-                             path, lines->number);
-        if (!KILN_PUSH(*out, line)) return kiln_out_of_memory(err);
-        if (*line) through_last = out->count;
-        *named += *line != 0;
+                             path, out->file.number);
+        if (!KILN_PUSH(out->lines, line)) return kiln_out_of_memory(err);
+        if (*line) through_last = out->lines.count;
+        out->named += *line != 0;
     }
-    out->count = through_last;
+    out->lines.count = through_last;
+    out->blanks_count = through_last == (size_t)classes;
     return KILN_OK;
+}
+
+void kiln_name_lines_close(kiln_name_lines *names)
+{
+    free(names->lines.items);
+    kiln_lines_close(&names->file);
 }
 
 kiln_status kiln_names_read(const char *path, int classes, const char ***out, kiln_error *err)
 {
     *out = NULL;
-    kiln_lines lines;
-    KILN_TRY(kiln_lines_open(path, &lines, err));
-    name_list names = {0};
-    int named = 0;
-    kiln_status status = read_lines(&lines, path, &names, &named, err);
-    if (!status && named == classes) {
-        for (size_t i = 0, kept = 0; i < names.count; i++)
-            if (*names.items[i]) names.items[kept++] = names.items[i];
-    } else if (!status && names.count != (size_t)classes) {
-        status = kiln_fail(err, KILN_BAD_FILE, "%s has %d name%s, but the model has %d class%s", path,
-                           named, named == 1 ? "" : "s", classes, classes == 1 ? "" : "es");
-    }
-    if (!status) status = kiln_names_copy(names.items, classes, out, err);
-    free(names.items);
-    kiln_lines_close(&lines);
+    kiln_name_lines names;
+    kiln_status status = kiln_name_lines_open(path, classes, &names, err);
+    const char **lines = names.lines.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < names.lines.count; i++)
+        if (*lines[i] || names.blanks_count) lines[kept++] = lines[i];
+    if (!status && kept != (size_t)classes)
+        status = kiln_fail(err, KILN_BAD_FILE, "%s has %zu name%s, but the model has %d class%s",
+                           path, kept, kept == 1 ? "" : "s", classes, classes == 1 ? "" : "es");
+    if (!status) status = kiln_names_copy(lines, classes, out, err);
+    kiln_name_lines_close(&names);
     return status;
 }

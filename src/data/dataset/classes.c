@@ -1,9 +1,9 @@
 /* How many classes there are, and their names. */
 #include "base/text.h"
 #include "data/dataset/catalog.h"
+#include "formats/names.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 void kiln_state_classes(kiln_catalog *catalog, const char *count, const char *file, int line)
@@ -51,33 +51,20 @@ void kiln_finish_names(kiln_catalog *catalog, const char *file)
 void kiln_read_class_names(kiln_catalog *catalog, const char *path)
 {
     kiln_error err;
-    kiln_lines lines;
-    if (!kiln_went_well(&catalog->faults, "classes", kiln_lines_open(path, &lines, &err), &err))
-        return;
-    KILN_LIST(const char *) names = {0};
-    size_t named = 0, through_last = 0;
-    for (char *line; (line = kiln_lines_next(&lines));) {
-        line = kiln_trim(line);
-        if (!kiln_allocated(&catalog->faults, KILN_PUSH(names, line))) break;
-        if (!kiln_is_utf8(line))
-            kiln_add_error(&catalog->faults, "classes",
-                           "%s:%d: this is not UTF-8; save it as UTF-8 text", path, lines.number);
-        named += *line != 0;
-        if (*line) through_last = names.count;
+    kiln_name_lines names;
+    const kiln_status status = kiln_name_lines_open(path, catalog->classes, &names, &err);
+    if (kiln_went_well(&catalog->faults, "classes", status, &err)) {
+        for (size_t i = 0; i < names.lines.count; i++) {
+            if (*names.lines.items[i] || names.blanks_count)
+                kiln_add_class_name(catalog, names.lines.items[i]);
+            else if (catalog->classes == 0)
+                kiln_add_warning(&catalog->faults, "blank-name",
+                                 "%s:%zu: this blank line is not counted, so there are %zu classes",
+                                 path, i + 1, names.named);
+        }
+        kiln_finish_names(catalog, path);
     }
-    /* Darknet counts a blank line as a class. The stated count tells whether that was meant. */
-    const bool blanks_count = through_last == (size_t)catalog->classes;
-    for (size_t i = 0; i < through_last; i++) {
-        if (*names.items[i] || blanks_count)
-            kiln_add_class_name(catalog, names.items[i]);
-        else if (catalog->classes == 0)
-            kiln_add_warning(&catalog->faults, "blank-name",
-                             "%s:%zu: this blank line is not counted, so there are %zu classes",
-                             path, i + 1, named);
-    }
-    kiln_finish_names(catalog, path);
-    free(names.items);
-    kiln_lines_close(&lines);
+    kiln_name_lines_close(&names);
 }
 
 void kiln_complete_classes(kiln_catalog *catalog)
