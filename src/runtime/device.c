@@ -1,11 +1,10 @@
 /* Finds and opens devices. This is the only place that names a back end. */
 #include "runtime/device.h"
 
-#include "base/file.h"
+#include "base/cores.h"
 #include "base/text.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 #include <stdlib.h>
 
 /* Modules stay loaded: CUDA's runtime does not survive being unloaded. */
@@ -31,20 +30,6 @@ static kiln_status load_cuda(const kiln_backend **out, kiln_error *err)
     return KILN_OK;
 }
 
-/* A container's share of the processor can be less than the cores that it sees. */
-static int usable_cores(void)
-{
-    cpu_set_t set;
-    int cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
-    char *limit, *end;
-    size_t size;
-    if (kiln_file_read("/sys/fs/cgroup/cpu.max", &limit, &size, NULL)) return cores;
-    const long quota = strtol(limit, &end, 10), period = strtol(end, NULL, 10);
-    if (quota > 0 && period > 0) cores = (int)KILN_MIN(cores, KILN_CEIL_DIV(quota, period));
-    free(limit);
-    return cores;
-}
-
 static kiln_status open_on(const kiln_backend *backend, int index, int threads, kiln_device **out,
                            kiln_error *err)
 {
@@ -55,7 +40,7 @@ static kiln_status open_on(const kiln_backend *backend, int index, int threads, 
                          index, count, count == 1 ? "" : "s");
     kiln_device *device = calloc(1, sizeof *device);
     if (!device) return kiln_out_of_memory(err);
-    *device = (kiln_device){backend, NULL, index, threads ? threads : usable_cores(), 1};
+    *device = (kiln_device){backend, NULL, index, threads ? threads : kiln_usable_cores(), 1};
     const kiln_status status = backend->open(index, device->threads, &device->context, err);
     if (status) {
         free(device);

@@ -1,11 +1,11 @@
 /* Reads each image and judges its boxes. */
+#include "base/cores.h"
 #include "base/text.h"
 #include "data/dataset/labels.h"
 #include "data/image/codec.h"
 
 #include <math.h>
 #include <pthreadpool.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -194,16 +194,10 @@ static void inspect(void *context, size_t index)
     memset(&entry->boxes, 0, sizeof entry->boxes);
 }
 
-static int usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 void kiln_inspect_entries(kiln_catalog *catalog, bool decode, int threads)
 {
     enum { MOST_THREADS = 32, FILES_A_THREAD = 16 };
-    if (threads < 1) threads = KILN_MIN(usable_cores(), MOST_THREADS);
+    if (threads < 1) threads = KILN_MIN(kiln_usable_cores(), MOST_THREADS);
     const size_t wanted = KILN_MIN((size_t)threads, catalog->entries.count / FILES_A_THREAD);
     /* Without a pool, the work runs on this thread. */
     pthreadpool_t pool = wanted > 1 ? pthreadpool_create(wanted) : NULL;
