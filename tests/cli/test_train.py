@@ -79,6 +79,12 @@ def test_signals_stop_a_run_that_can_go_on():
     assert steps[-1] > first_stop
 
 
+def test_streaming_trains_the_same_model(data):
+    for folder, options in [("kept", []), ("streamed", ["--stream"])]:
+        kiln("train", data, *SMALL, "--steps=3", "--device=cpu", f"--out={folder}", *options)
+    assert Path("kept/model.weights").read_bytes() == Path("streamed/model.weights").read_bytes()
+
+
 def test_a_terminal_gets_a_bar(data, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()

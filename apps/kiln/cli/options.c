@@ -155,6 +155,8 @@ const option all_options[OPTION_COUNT] = {
                       "which part of the data set (default: valid)", KILN_VALID},
     [OPTION_STEPS] = {"--steps", "N", read_int, FIELD(steps),
                       "the run's length; rescales the whole schedule", 1, INT_MAX},
+    [OPTION_STREAM] = {"--stream", NULL, read_flag, FIELD(stream),
+                       "decode images as they are drawn, to save memory"},
     [OPTION_THREADS] = {"--threads", "N", read_int, FIELD(threads),
                         "CPU threads (default: every core)", 1, 1024},
     [OPTION_THRESHOLD] = {"--threshold", "T", read_fraction, FIELD(detect.threshold),

@@ -29,6 +29,7 @@ typedef enum option_id {
     OPTION_SIZE,
     OPTION_SPLIT,
     OPTION_STEPS,
+    OPTION_STREAM,
     OPTION_THREADS,
     OPTION_THRESHOLD,
     OPTION_TRACE,
@@ -57,7 +58,7 @@ typedef struct arguments {
         const char *compare, *roofline, *trace;
         bool check;
     } bench;
-    bool layers, no_tune, resume, train, tune;
+    bool layers, no_tune, resume, stream, train, tune;
 } arguments;
 
 arguments default_arguments(void);
