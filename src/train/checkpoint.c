@@ -35,16 +35,20 @@ static int set_count(const kiln_optimiser *o)
 static kiln_status write_file(const char *path, const kiln_run_state *state,
                               const kiln_named_view *tensors, size_t count, kiln_error *err)
 {
-    name seed, passes, step, seconds;
+    name seed, passes, step, seconds, model, weights;
     kiln_format(seed.text, sizeof seed.text, "%" PRIu64, state->seed);
     kiln_format(passes.text, sizeof passes.text, "%d", state->passes);
     kiln_format(step.text, sizeof step.text, "%d", state->progress.step);
     kiln_format(seconds.text, sizeof seconds.text, "%.3f", state->progress.seconds);
+    kiln_format(model.text, sizeof model.text, "%" PRIu64, state->origin.model);
+    kiln_format(weights.text, sizeof weights.text, "%" PRIu64, state->origin.weights);
     const kiln_metadata metadata[] = {{"kiln_checkpoint", FORMAT_VERSION},
                                       {"seed", seed.text},
                                       {"passes", passes.text},
                                       {"step", step.text},
-                                      {"seconds", seconds.text}};
+                                      {"seconds", seconds.text},
+                                      {"model_hash", model.text},
+                                      {"weights_hash", weights.text}};
     return kiln_safetensors_write(path, tensors, count, metadata, KILN_LENGTH(metadata), err);
 }
 
@@ -112,6 +116,12 @@ static double number_at(const kiln_safetensors *file, const char *key)
     return number >= 0 && number <= INT32_MAX ? number : -1;
 }
 
+static uint64_t bits_at(const kiln_safetensors *file, const char *key)
+{
+    const char *text = kiln_safetensors_metadata(file, key);
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
 kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_params *params,
                                           kiln_run_state *state, kiln_error *err)
 {
@@ -121,9 +131,10 @@ kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_par
         return kiln_fail(err, KILN_UNSUPPORTED,
                          "it has format %.20s, and this Kiln reads up to " FORMAT_VERSION, version);
     *state = (kiln_run_state){
-        seed ? strtoull(seed, NULL, 10) : 0,
+        bits_at(file, "seed"),
         (int)number_at(file, "passes"),
-        {.step = (int)number_at(file, "step"), .seconds = number_at(file, "seconds")}};
+        {.step = (int)number_at(file, "step"), .seconds = number_at(file, "seconds")},
+        {bits_at(file, "model_hash"), bits_at(file, "weights_hash")}};
     const kiln_view *loaded = kiln_safetensors_tensor(file, "pretrained");
     if (!version || !seed || !loaded || state->passes < 1 || state->progress.step < 0)
         return kiln_fail(err, KILN_BAD_FILE, "it is not a Kiln checkpoint");

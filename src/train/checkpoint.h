@@ -3,6 +3,7 @@
 
 #include "formats/safetensors.h"
 #include "train/optimiser.h"
+#include "train/origin.h"
 
 #include <kiln/train.h>
 
@@ -10,6 +11,7 @@ typedef struct kiln_run_state {
     uint64_t seed;
     int passes;
     kiln_progress progress; /* of the last step done */
+    kiln_origin_marks origin;
 } kiln_run_state;
 
 /* The parameters' host values must be current. */

@@ -38,13 +38,16 @@ static kiln_status fit_built_in(const kiln_model *model, const kiln_dataset *dat
                             adaptation->anchor_count, anchors, &mean_iou, err);
 }
 
+const char *kiln_model_to_train(const kiln_device *device, const kiln_train_options *options)
+{
+    return options->model ? options->model : device->backend->is_host ? "nano" : "small";
+}
+
 kiln_status kiln_tailor_model(const kiln_dataset *dataset, kiln_device *device,
                               const kiln_train_options *options, kiln_model **out, kiln_error *err)
 {
     *out = NULL;
-    const char *source = options->model             ? options->model
-                         : device->backend->is_host ? "nano"
-                                                    : "small";
+    const char *source = kiln_model_to_train(device, options);
     kiln_model_options loading = {
         .policy = KILN_WEIGHTS_NONE, .width = options->width, .height = options->height};
     kiln_adaptation adaptation = {kiln_dataset_classes(dataset), kiln_dataset_names(dataset),

@@ -7,3 +7,6 @@
  * in, its anchors and its number of steps fitted to the data. */
 kiln_status kiln_tailor_model(const kiln_dataset *dataset, kiln_device *device,
                               const kiln_train_options *options, kiln_model **out, kiln_error *err);
+
+/* The model that the options name, or the device's default. */
+const char *kiln_model_to_train(const kiln_device *device, const kiln_train_options *options);

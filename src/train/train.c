@@ -96,6 +96,8 @@ static kiln_status begin(run *r, kiln_error *err)
 {
     KILN_TRY(require_unused_folder(r->options->folder, err));
     KILN_TRY(kiln_tailor_model(r->dataset, r->device, r->options, &r->model, err));
+    KILN_TRY(kiln_mark_origin(kiln_model_to_train(r->device, r->options), r->options->weights,
+                              &r->state.origin, err));
     r->state.seed = r->options->seed;
     KILN_TRY(create_stepper(r, err));
     return save(r, err);
@@ -117,6 +119,7 @@ static kiln_status check_same_run(const run *r, kiln_error *err)
                          "a resumed run keeps its steps, batch, size and seed; to change them, "
                          "start a new run from %s/model.weights",
                          o->folder);
+    KILN_TRY(kiln_require_origin(o, &r->state.origin, err));
     return kiln_classes_agree(&model->info, kiln_dataset_classes(r->dataset),
                               kiln_dataset_names(r->dataset), err);
 }

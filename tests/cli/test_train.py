@@ -85,6 +85,18 @@ def test_streaming_trains_the_same_model(data):
     assert Path("kept/model.weights").read_bytes() == Path("streamed/model.weights").read_bytes()
 
 
+def test_resuming_refuses_files_that_it_would_ignore(data):
+    kiln("train", data, *SMALL, "--steps=1", "--out=first")
+    again = ["train", data, *SMALL, "--steps=1", "--out=second", "--weights=first/model.weights"]
+    kiln(*again)
+    kiln(*again, "--resume")
+    second = ["train", data, "--out=second", "--resume"]
+    kiln(*second, "--model=second", "--weights=second/model.weights")
+    assert "did not start from small" in kiln(*second, "--model=small", status=1).err
+    first = ["train", data, "--out=first", "--resume", "--weights=second/model.weights"]
+    assert "did not start from second/model.weights" in kiln(*first, status=1).err
+
+
 def test_a_terminal_gets_a_bar(data, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()

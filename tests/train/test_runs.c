@@ -12,7 +12,8 @@ enum { IMAGES = 24, SIDE = 32, STEPS = 40 };
 
 static const char plain_cfg[] =
     "[net]\nwidth=32\nheight=32\nchannels=3\nbatch=8\nsubdivisions=2\nmax_batches=40\n"
-    "momentum=0.9\ndecay=0.0005\nlearning_rate=0.004\nburn_in=4\npolicy=steps\nsteps=30\nscales=0.1\n"
+    "momentum=0.9\ndecay=0.0005\nlearning_rate=0.004\nburn_in=4\npolicy=steps\nsteps=30\nscales=0."
+    "1\n"
     "flip=0\n"
     "[convolutional]\nbatch_normalize=1\nfilters=8\nsize=3\nstride=2\npad=1\nactivation=leaky\n"
     "[maxpool]\nsize=2\nstride=2\n"
@@ -26,9 +27,11 @@ static const char plain_cfg[] =
 static test_text eventful_cfg(void)
 {
     test_text cfg = test_replace(plain_cfg, "flip=0\n",
-        "mosaic=1\nhue=.1\nsaturation=1.5\nexposure=1.5\nblur=3\ngaussian_noise=5\nema_alpha=0.9\nresize_step=8\n");
+                                 "mosaic=1\nhue=.1\nsaturation=1.5\nexposure=1.5\nblur=3\ngaussian_"
+                                 "noise=5\nema_alpha=0.9\nresize_step=8\n");
     cfg = test_replace(cfg.text, "[maxpool]", "[dropout]\nprobability=0.1\n[maxpool]");
-    return test_replace(cfg.text, "jitter=0\n", "jitter=.3\nrandom=1\niou_loss=ciou\niou_normalizer=0.07\n");
+    return test_replace(cfg.text, "jitter=0\n",
+                        "jitter=.3\nrandom=1\niou_loss=ciou\niou_normalizer=0.07\n");
 }
 
 static kiln_dataset *dataset;
@@ -39,7 +42,9 @@ static void make_dataset(void)
     kiln_random dice = test_dice(0, 0);
     test_write("data/classes.txt", "red\ngreen\nblue\n");
     for (int i = 0; i < IMAGES; i++) {
-        kiln_label l = {.width = 0.2f + 0.01f * (float)i, .height = 0.4f - 0.007f * (float)i, .class_id = i % 3};
+        kiln_label l = {.width = 0.2f + 0.01f * (float)i,
+                        .height = 0.4f - 0.007f * (float)i,
+                        .class_id = i % 3};
         l.x = kiln_random_uniform(&dice, 0.25f, 0.75f);
         l.y = kiln_random_uniform(&dice, 0.25f, 0.75f);
         kiln_image image = test_rectangle(SIDE + i, 2 * SIDE - i, &l);
@@ -146,23 +151,26 @@ static void the_weights_depend_on_nothing_but_the_seed(void **state)
     kiln_device_free(lone);
 }
 
-/* Rounding differs, and training magnifies that, so the rate is low and only the losses are held. */
+/* Rounding differs, and training magnifies that, so the rate is low and only the losses are held.
+ */
 static void a_gpu_takes_the_cpus_steps_also_when_streaming_and_resuming(void **state)
 {
     const test_devices *devices = *state;
     kiln_error err;
-    const test_text cfg = test_replace(eventful_cfg().text, "learning_rate=0.004", "learning_rate=0.0001");
+    const test_text cfg =
+        test_replace(eventful_cfg().text, "learning_rate=0.004", "learning_rate=0.0001");
     run cpu = {"beside", cfg.text, devices->at[0]};
     assert_ok(train(&cpu, &err));
     for (int d = 1; d < devices->count; d++) {
         char name[64];
         kiln_format(name, sizeof name, "beside %s", devices->names[d]);
-        run gpu = {name, cfg.text, devices->at[d],
-                   {.precision = KILN_PRECISION_F32, .stream = true}};
+        run gpu = {
+            name, cfg.text, devices->at[d], {.precision = KILN_PRECISION_F32, .stream = true}};
         train_in_pieces(&gpu);
         for (int step = 1; step <= STEPS; step++)
-            assert_that(fabs(gpu.losses[step] / cpu.losses[step] - 1) < 2e-3, "step %d has the loss %g, not %g",
-                        step, gpu.losses[step], cpu.losses[step]);
+            assert_that(fabs(gpu.losses[step] / cpu.losses[step] - 1) < 2e-3,
+                        "step %d has the loss %g, not %g", step, gpu.losses[step],
+                        cpu.losses[step]);
     }
 }
 
@@ -187,7 +195,8 @@ static void check_normalised(kiln_model *model, kiln_device *cpu, int layer)
     char names[2][16];
     kiln_format(names[0], sizeof names[0], "%d.gamma", layer);
     kiln_format(names[1], sizeof names[1], "%d.beta", layer);
-    const kiln_view gamma = test_param_view(model, names[0]), beta = test_param_view(model, names[1]);
+    const kiln_view gamma = test_param_view(model, names[0]),
+                    beta = test_param_view(model, names[1]);
     double squares = 0;
     for (int64_t i = 0; i < kiln_shape_count(&y.shape); i++) {
         const int64_t c = i / (y.shape.dims[2] * y.shape.dims[3]) % y.shape.dims[1];
@@ -195,7 +204,8 @@ static void check_normalised(kiln_model *model, kiln_device *cpu, int layer)
         squares += pow((z - kiln_load(&beta, c)) / kiln_load(&gamma, c), 2);
     }
     const double variance = squares / (double)kiln_shape_count(&y.shape);
-    assert_that(variance > 0.7 && variance < 1.4, "layer %d normalises to a variance of %g", layer, variance);
+    assert_that(variance > 0.7 && variance < 1.4, "layer %d normalises to a variance of %g", layer,
+                variance);
     kiln_array_free(&y);
 }
 
@@ -208,7 +218,8 @@ static void a_short_run_learns_and_ends_with_sound_statistics(void **state)
         run r = {devices->names[d], plain_cfg, devices->at[d]}; /* a GPU trains in bf16 */
         assert_ok(train(&r, &err));
         const double late = (r.losses[STEPS] + r.losses[STEPS - 1] + r.losses[STEPS - 2]) / 3;
-        assert_that(late < r.losses[1] / 3, "on %s the loss went from %g to %g", r.name, r.losses[1], late);
+        assert_that(late < r.losses[1] / 3, "on %s the loss went from %g to %g", r.name,
+                    r.losses[1], late);
         assert_true(r.last.validated);
         kiln_model *model = saved_model(r.name);
         check_normalised(model, devices->at[0], 0);
@@ -217,11 +228,31 @@ static void a_short_run_learns_and_ends_with_sound_statistics(void **state)
     }
 }
 
+/* But for the headers, which hold the hashes of the two cfgs. */
+static void check_same_first_checkpoint(const char *run_name, const char *other)
+{
+    char *files[2];
+    size_t sizes[2];
+    uint64_t starts[2];
+    for (int i = 0; i < 2; i++) {
+        files[i] = test_read(test_scratch("%s/checkpoint.safetensors", i ? other : run_name).text,
+                             &sizes[i]);
+        memcpy(&starts[i], files[i], sizeof *starts);
+        starts[i] += sizeof *starts;
+        assert_non_null(strstr(files[i] + sizeof *starts, "\"step\":\"0\""));
+    }
+    assert_int_equal(sizes[0] - starts[0], sizes[1] - starts[1]);
+    assert_memory_equal(files[0] + starts[0], files[1] + starts[1], sizes[0] - starts[0]);
+    free(files[0]);
+    free(files[1]);
+}
+
 static void divergence_never_reaches_the_saved_files(void **state)
 {
     const test_devices *devices = *state;
     kiln_error err;
-    const test_text cfg = test_replace(plain_cfg, "learning_rate=0.004\nburn_in=4", "learning_rate=1e30");
+    const test_text cfg =
+        test_replace(plain_cfg, "learning_rate=0.004\nburn_in=4", "learning_rate=1e30");
     /* The first step's loss is finite. In the second case the weights that it leaves are not. */
     const test_text sudden = test_replace(cfg.text, "decay=0.0005", "decay=1e30");
     for (int d = 0; d < devices->count; d++) {
@@ -236,7 +267,7 @@ static void divergence_never_reaches_the_saved_files(void **state)
                 assert_true(fabsf(model->params.host[j]) <= 1);
             kiln_model_free(model);
         }
-        assert_true(same_file(names[0], names[1], "checkpoint.safetensors"));
+        check_same_first_checkpoint(names[0], names[1]);
     }
 }
 
@@ -246,8 +277,10 @@ static void a_new_run_never_overwrites_an_old_one(void **state)
     kiln_error err;
     assert_ok(train(&(run){"old", plain_cfg, cpu, {.steps = 3}}, &err));
     assert_ok(train(&(run){"twin", plain_cfg, cpu, {.steps = 3}}, &err));
-    assert_fails(train(&(run){"old", plain_cfg, cpu, {.seed = 9}}, &err), KILN_INVALID, "already holds");
-    assert_fails(train(&(run){"old", plain_cfg, cpu, {.steps = 9, .resume = true}}, &err), KILN_INVALID, "keeps its steps");
+    assert_fails(train(&(run){"old", plain_cfg, cpu, {.seed = 9}}, &err), KILN_INVALID,
+                 "already holds");
+    assert_fails(train(&(run){"old", plain_cfg, cpu, {.steps = 9, .resume = true}}, &err),
+                 KILN_INVALID, "keeps its steps");
     run finished = {"old", plain_cfg, cpu, {.resume = true}};
     assert_ok(train(&finished, &err));
     assert_true(finished.last.step == 3 && finished.losses[3] == 0);
@@ -255,8 +288,10 @@ static void a_new_run_never_overwrites_an_old_one(void **state)
 
     test_write("own/model.weights", "someone's weights");
     test_write("own twin/model.weights", "someone's weights");
-    assert_fails(train(&(run){"own", plain_cfg, cpu}, &err), KILN_INVALID, "already holds model.weights");
-    assert_fails(train(&(run){"own", plain_cfg, cpu, {.resume = true}}, &err), KILN_IO, "checkpoint.safetensors");
+    assert_fails(train(&(run){"own", plain_cfg, cpu}, &err), KILN_INVALID,
+                 "already holds model.weights");
+    assert_fails(train(&(run){"own", plain_cfg, cpu, {.resume = true}}, &err), KILN_IO,
+                 "checkpoint.safetensors");
     assert_true(same_file("own", "own twin", "model.weights"));
 }
 
