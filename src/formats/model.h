@@ -110,8 +110,8 @@ typedef struct kiln_adaptation {
     const char *const *names;
     const float (*anchors)[2]; /* in input pixels, smallest first */
     int anchor_count;          /* as many as the model has */
-    int steps; /* max_batches; all else that counts steps is rescaled in proportion */
-    int batch; /* subdivisions shrink, if they must, to divide it */
+    int steps;                 /* max_batches; all else that counts steps is rescaled with it */
+    int batch;                 /* subdivisions shrink, if they must, to divide it */
 } kiln_adaptation;
 
 kiln_status kiln_model_load_adapted(const char *source, const kiln_model_options *options,

@@ -18,22 +18,24 @@ static kiln_model *adapted(const char *net_keys, kiln_adaptation adaptation)
 static void only_the_adapted_values_change(void **state)
 {
     (void)state;
-    const char *const given = "\xef\xbb\xbf# My detector\r\n[net]\r\n"
-                              "batch = 64   # for the large card\r\nsubdivisions=16\r\n"
-                              "width=16\r\nheight= 8\r\nchannels=3\r\n"
-                              "max_batches=1000\r\nburn_in=100\r\npolicy=steps\r\n"
-                              "steps=-1, 800\r\nscales=.1,.1\r\nnote=kept\r\n\r\n"
-                              "[conv] # stem\r\nactivation=mish #relu\r\nstride=4\r\nstopbackward=500\r\n"
-                              "[conv]\r\n  filters=50#255\r\n\r\n; the head\r\n"
-                              "[yolo]\r\nanchors = 1,2,  3,4\r\nnum=2\r\n\r\n# end";
-    const char *const expected = "# My detector\n[net]\n"
-                                 "batch = 24   # for the large card\nsubdivisions=12\n"
-                                 "width=32\nheight= 8\nchannels=3\n"
-                                 "max_batches=50\nburn_in=5\npolicy=steps\n"
-                                 "steps=-1,40\nscales=.1,.1\nnote=kept\n\n"
-                                 "[conv]\n# stem\nactivation=mish\n#relu\nstride=4\nstopbackward=25\n"
-                                 "[conv]\n  filters=16#255\n\n; the head\n"
-                                 "[yolo]\nanchors = 5,6.5,17.25,20\nnum=2\nclasses=3\n\n# end\n";
+    const char *const given =
+        "\xef\xbb\xbf# My detector\r\n[net]\r\n"
+        "batch = 64   # for the large card\r\nsubdivisions=16\r\n"
+        "width=16\r\nheight= 8\r\nchannels=3\r\n"
+        "max_batches=1000\r\nburn_in=100\r\npolicy=steps\r\n"
+        "steps=-1, 800\r\nscales=.1,.1\r\nnote=kept\r\n\r\n"
+        "[conv] # stem\r\nactivation=mish #relu\r\nstride=4\r\nstopbackward=500\r\n"
+        "[conv]\r\n  filters=50#255\r\n\r\n; the head\r\n"
+        "[yolo]\r\nanchors = 1,2,  3,4\r\nnum=2\r\n\r\n# end";
+    const char *const expected =
+        "# My detector\n[net]\n"
+        "batch = 24   # for the large card\nsubdivisions=12\n"
+        "width=32\nheight= 8\nchannels=3\n"
+        "max_batches=50\nburn_in=5\npolicy=steps\n"
+        "steps=-1,40\nscales=.1,.1\nnote=kept\n\n"
+        "[conv]\n# stem\nactivation=mish\n#relu\nstride=4\nstopbackward=25\n"
+        "[conv]\n  filters=16#255\n\n; the head\n"
+        "[yolo]\nanchors = 5,6.5,17.25,20\nnum=2\nclasses=3\n\n# end\n";
     const kiln_adaptation adaptation = {.classes = 3,
                                         .names = (const char *[]){"red cell", "", "Stra\xc3\x9f"},
                                         .anchors = (const float[][2]){{5, 6.5f}, {17.25f, 20}},
@@ -56,7 +58,8 @@ static void only_the_adapted_values_change(void **state)
 
     assert_ok(kiln_model_load(test_scratch("run").text, NULL, &again, &err));
     assert_memory_equal(&again->recipe, &model->recipe, sizeof model->recipe);
-    assert_memory_equal(again->params.host, model->params.host, model->params.floats * sizeof(float));
+    assert_memory_equal(again->params.host, model->params.host,
+                        model->params.floats * sizeof(float));
     assert_string_equal(again->info.names[0], "red cell");
     kiln_model_free(model);
     kiln_model_free(again);
@@ -67,10 +70,11 @@ static void every_schedule_keeps_its_shape(void **state)
     (void)state;
     const kiln_adaptation tenth = {.steps = 100};
     kiln_model *model = adapted("[net]\nmax_batches=1000\npolicy=exp\ngamma=.999\nema_alpha=.99\n"
-                                "burn_in=2\nsgdr_cycle=250", tenth);
+                                "burn_in=2\nsgdr_cycle=250",
+                                tenth);
     assert_true(fabs(pow(model->recipe.schedule.gamma, 100) - pow(0.999, 1000)) < 1e-7);
     assert_true(fabs(model->recipe.ema_alpha - pow(0.99, 10)) < 1e-7);
-    assert_int_equal(model->recipe.schedule.burn_in, 1);
+    assert_int_equal(model->recipe.schedule.burn_in, 2);
     assert_int_equal(model->recipe.schedule.sgdr_cycle, 25);
     kiln_model_free(model);
 
@@ -81,6 +85,18 @@ static void every_schedule_keeps_its_shape(void **state)
     model = adapted("[net]\nburn_in=30", tenth);
     assert_true(model->recipe.schedule.max_batches == 100 && model->recipe.schedule.burn_in == 30);
     kiln_model_free(model);
+}
+
+static void a_short_run_keeps_a_warm_up(void **state)
+{
+    (void)state;
+    static const int steps_and_burn_in[][2] = {{5, 1}, {2000, 200}, {20000, 1000}, {1000000, 2000}};
+    for (int i = 0; i < KILN_LENGTH(steps_and_burn_in); i++) {
+        kiln_model *model = adapted("[net]\nmax_batches=500000\nburn_in=1000",
+                                    (kiln_adaptation){.steps = steps_and_burn_in[i][0]});
+        assert_int_equal(model->recipe.schedule.burn_in, steps_and_burn_in[i][1]);
+        kiln_model_free(model);
+    }
 }
 
 static void a_short_freeze_does_not_become_for_ever(void **state)
@@ -101,7 +117,8 @@ static void subdivisions_divide_every_batch(void **state)
 {
     (void)state;
     for (int batch = 1; batch <= 70; batch++) {
-        kiln_model *model = adapted("[net]\nbatch=64\nsubdivisions=8", (kiln_adaptation){.batch = batch});
+        kiln_model *model =
+            adapted("[net]\nbatch=64\nsubdivisions=8", (kiln_adaptation){.batch = batch});
         assert_int_equal(model->recipe.batch, batch);
         assert_int_equal(batch % model->recipe.subdivisions, 0);
         for (int more = model->recipe.subdivisions + 1; more <= 8; more++)
@@ -118,10 +135,12 @@ static void refuses_what_cannot_be_adapted(void **state)
     const kiln_adaptation anchors = {.anchors = (const float[][2]){{1, 1}}, .anchor_count = 1};
     assert_fails(test_try_model(test_detector_cfg, fresh, &anchors, &model, &err), KILN_INVALID,
                  "net.cfg:20: [yolo] has 3 anchors, but 1 were given");
-    assert_fails(test_try_model(test_detector_cfg, fresh, &(kiln_adaptation){.batch = -1}, &model, &err),
-                 KILN_INVALID, "the batch must be from 1 to");
-    assert_fails(test_try_model(test_detector_cfg, (kiln_model_options){.height = 30}, NULL, &model, &err),
-                 KILN_BAD_FILE, "use 28 or 32");
+    assert_fails(
+        test_try_model(test_detector_cfg, fresh, &(kiln_adaptation){.batch = -1}, &model, &err),
+        KILN_INVALID, "the batch must be from 1 to");
+    assert_fails(
+        test_try_model(test_detector_cfg, (kiln_model_options){.height = 30}, NULL, &model, &err),
+        KILN_BAD_FILE, "use 28 or 32");
     const kiln_adaptation names = {1, (const char *[]){"two\nlines"}};
     assert_fails(test_try_model(test_detector_cfg, fresh, &names, &model, &err), KILN_INVALID,
                  "the name of class 0");
@@ -135,6 +154,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_adapted_values_change),
         cmocka_unit_test(every_schedule_keeps_its_shape),
+        cmocka_unit_test(a_short_run_keeps_a_warm_up),
         cmocka_unit_test(a_short_freeze_does_not_become_for_ever),
         cmocka_unit_test(subdivisions_divide_every_batch),
         cmocka_unit_test(refuses_what_cannot_be_adapted),

@@ -58,9 +58,16 @@ static void rescale_rate_steps(edit *net, double ratio)
     if (count) set_text(net, "steps", text);
 }
 
+/* The first steps are no steadier in a short run. In proportion, the usual 1,000 of 500,000 would
+ * shrink to almost none. */
+static void rescale_burn_in(edit *net, int steps, double ratio)
+{
+    const int own = kiln_key_int(&net->keys, "burn_in", 0, 0, INT_MAX);
+    if (own) set_number(net, "burn_in", KILN_MAX(rescaled(own, ratio), KILN_MIN(own, steps / 10)));
+}
+
 static void rescale_schedule(edit *net, double ratio)
 {
-    rescale_count(net, "burn_in", ratio);
     rescale_count(net, "step", ratio);
     rescale_count(net, "sgdr_cycle", ratio);
     rescale_rate_steps(net, ratio);
@@ -79,6 +86,7 @@ static kiln_status adapt_steps(kiln_cfg *cfg, int steps, kiln_error *err)
     set_number(&net, "max_batches", steps);
     if (own == 0 || own == steps) return kiln_keys_check(&net.keys, err);
     const double ratio = (double)steps / own;
+    rescale_burn_in(&net, steps, ratio);
     rescale_schedule(&net, ratio);
     KILN_TRY(kiln_keys_check(&net.keys, err));
 
@@ -131,7 +139,8 @@ static kiln_status adapt_head(kiln_cfg *cfg, int layer, const kiln_adaptation *a
     /* With anything else before the head, building says whether its channels fit. */
     if (!adaptation->classes || !kiln_follows_convolution(cfg, layer)) return KILN_OK;
     edit predictor = edit_of(cfg, layer - 1);
-    set_number(&predictor, "filters", layout.slots * (KILN_FIELD_CLASSES + (double)adaptation->classes));
+    set_number(&predictor, "filters",
+               layout.slots * (KILN_FIELD_CLASSES + (double)adaptation->classes));
     return kiln_keys_check(&predictor.keys, err);
 }
 
