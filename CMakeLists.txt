@@ -20,6 +20,16 @@ set(CMAKE_BUILD_RPATH $ORIGIN)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
+include(CheckCSourceCompiles)
+check_c_source_compiles("int main(void) { volatile _Float16 half = 0; return (int)half; }"
+                        KILN_HAS_FLOAT16)
+if(NOT KILN_HAS_FLOAT16)
+  message(FATAL_ERROR
+    "${CMAKE_C_COMPILER} (${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}) lacks _Float16. "
+    "Kiln needs GCC 12 or Clang 15, or newer. Delete ${CMAKE_BINARY_DIR}/CMakeCache.txt, then "
+    "run scripts/build with CC unset, which installs GCC 12, or configure with CC=gcc-12.")
+endif()
+
 set(c_flags -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers -fno-math-errno)
 if(KILN_WERROR)
   list(APPEND c_flags -Werror)

@@ -59,9 +59,19 @@ install_python_tools() {
     cp "$wanted" "$installed"
 }
 
+# On x86, GCC has _Float16 only from version 12, and Ubuntu 22.04's default is 11.
+choose_compiler() {
+    [[ -z ${CC:-} ]] || return 0
+    cc -fsyntax-only -x c - <<<'_Float16 half;' 2>/dev/null && return
+    say "The default C compiler lacks _Float16, so GCC 12 is used."
+    command -v gcc-12 >/dev/null || install_packages gcc-12
+    export CC=gcc-12
+}
+
 # build_preset PRESET [CMAKE_OPTION...]
 build_preset() (
     cd "$root" || exit
+    choose_compiler
     cmake --preset "$@" >&2
     cmake --build --preset "$1" >&2
 )
