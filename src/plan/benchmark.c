@@ -30,16 +30,19 @@ kiln_status kiln_time_plan(kiln_plan *plan, unsigned extras, kiln_timing *out, k
     return kiln_plan_examine(plan, extras, out, err);
 }
 
+kiln_status kiln_require_room(kiln_device *device, uint64_t bytes, kiln_error *err)
+{
+    const kiln_device_info info = kiln_device_describe(device);
+    if (bytes <= info.free_bytes) return KILN_OK;
+    return kiln_fail(err, KILN_NO_MEMORY, "this needs %.1f GB, but %.1f GB are free on %s",
+                     (double)bytes / 1e9, (double)info.free_bytes / 1e9, info.id);
+}
+
 kiln_status kiln_plan_on_noise(const kiln_graph *g, kiln_params *params, kiln_device *device,
                                const kiln_plan_options *options, kiln_plan **out, kiln_error *err)
 {
     KILN_TRY(kiln_plan_create(g, params, device, options, out, err));
-    /* A host may grant memory that it does not have, and end the process when it is touched. */
-    const uint64_t needed = kiln_plan_bytes(*out), spare = kiln_device_describe(device).free_bytes;
-    if (needed > spare)
-        return kiln_fail(err, KILN_NO_MEMORY,
-                         "this needs %.1f GB, but %.1f GB are free; use a smaller batch or size",
-                         (double)needed / 1e9, (double)spare / 1e9);
+    KILN_TRY(kiln_require_room(device, kiln_plan_bytes(*out), err));
     KILN_TRY(kiln_plan_allocate(*out, NULL, err));
     for (size_t i = 0; i < g->inputs.count; i++) {
         if (kiln_info_of(g, g->inputs.items[i]).dtype != KILN_F32) continue;

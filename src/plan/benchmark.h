@@ -9,6 +9,9 @@ kiln_status kiln_plan_examine(kiln_plan *plan, unsigned extras, kiln_timing *out
 /* Fills in all of *out. The plan must have run. */
 kiln_status kiln_time_plan(kiln_plan *plan, unsigned extras, kiln_timing *out, kiln_error *err);
 
+/* Asks first, as a host may grant memory that it lacks and end the process when it is touched. */
+kiln_status kiln_require_room(kiln_device *device, uint64_t bytes, kiln_error *err);
+
 /* Gives a plan that has run once, with noise in its float inputs and zeros in the others.
  * The caller frees *out, also after a failure. */
 kiln_status kiln_plan_on_noise(const kiln_graph *g, kiln_params *params, kiln_device *device,

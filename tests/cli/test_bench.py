@@ -121,6 +121,14 @@ def test_a_fault_gets_file_line_and_cause(old, new, message):
     assert f"{path}{message}" in kiln("bench", path, *CPU, status=1).err
 
 
+@pytest.mark.parametrize(
+    "layer", ["[Bypass] n=2000 c=1000 h=1000 w=1", "[FullyConnected] n=1 c=500000 h=1 w=1"]
+)
+def test_terabytes_of_maps_or_weights_are_refused(layer):
+    path = write("[DNNMark] run_mode=standalone " + f"{layer} " * 1000)
+    assert "GB are free on cpu" in kiln("bench", path, *CPU, status=1).err
+
+
 def test_a_word_that_dnnmark_ignores_gets_a_remark():
     path = write(f"[DNNMark] run_mode=standalone [Softmax] softmax_mode=pixel {SOURCE}")
     assert f"{path}:4: softmax_mode=pixel is ignored" in kiln("bench", path, *CPU).err

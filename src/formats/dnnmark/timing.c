@@ -76,6 +76,7 @@ static kiln_status time_file(const kiln_dnnmark *file, kiln_device *device,
     kiln_params_init(&params);
     kiln_status status =
         build(file, options, &g, &params, values, values + file->layers.count, err);
+    if (!status) status = kiln_require_room(device, params.floats * sizeof(float), err);
     if (!status) status = draw_parameters(&params, err);
     if (!status)
         status = kiln_time_graph(&g, &params, device, &options->run, options->backward, extras, out,
