@@ -104,6 +104,43 @@ static void convolutions_run_in_16_bits(void **state)
     kiln_program_free(program);
 }
 
+static kiln_var softmax_of_row(kiln_var x)
+{
+    return kiln_var_softmax(x, 1);
+}
+
+static void infinities_and_nans_follow_ieee(void **state)
+{
+    (void)state;
+    static const struct {
+        kiln_var (*op)(kiln_var);
+        float x[4], y[4];
+    } cases[] = {
+        {kiln_var_exp, {-INFINITY, 88.5f, 89, NAN}, {0, 2.7230878e38f, INFINITY, NAN}},
+        {kiln_var_log, {0, -1, INFINITY, 1 + 0x1p-20f}, {-INFINITY, NAN, INFINITY, 9.5367386e-7f}},
+        {kiln_var_sqrt, {0, -1, INFINITY, NAN}, {0, NAN, INFINITY, NAN}},
+        {kiln_var_gelu, {-1e30f, 1e30f, 0, NAN}, {0, 1e30f, 0, NAN}},
+        {softmax_of_row, {-INFINITY, 1e30f, 1e30f, 0}, {0, 0.5f, 0.5f, 0}},
+        {softmax_of_row, {1, NAN, 2, 3}, {NAN, NAN, NAN, NAN}},
+    };
+    for (int i = 0; i < 2 * KILN_LENGTH(cases); i++) {
+        const kiln_shape shape = i % 2 ? KILN_SHAPE(1, 4) : KILN_SHAPE(1, 4, 1, 1);
+        const kiln_var y = cases[i / 2].op(kiln_tape_input(new_tape(), KILN_F32, shape));
+        kiln_program *program = compile(&y, 1, 0);
+        kiln_tensor *t[3] = {0};
+        kiln_comparison found;
+        for (int k = 0; k < 2; k++) {
+            assert_ok(kiln_tensor_create(device, KILN_F32, shape, &t[k], &err));
+            assert_ok(kiln_tensor_write(t[k], KILN_F32, k ? cases[i / 2].y : cases[i / 2].x, &err));
+        }
+        assert_ok(kiln_program_run(program, &t[0], 1, &t[2], 1, &err));
+        assert_ok(kiln_tensor_compare(t[2], t[1], 2e-5, 0, &found, &err));
+        assert_that(!found.mismatches, "case %d is wrong at %d", i / 2, (int)found.first_mismatch);
+        free_tensors(t, 3);
+        kiln_program_free(program);
+    }
+}
+
 enum { DROPOUT_LENGTH = 4000 };
 
 static void draw_masks(uint64_t seed, float masks[2][DROPOUT_LENGTH])
@@ -244,6 +281,7 @@ int main(void)
         cmocka_unit_test(outputs_may_replace_inputs),
         cmocka_unit_test(tensors_may_be_views_of_other_types_elsewhere),
         cmocka_unit_test(convolutions_run_in_16_bits),
+        cmocka_unit_test(infinities_and_nans_follow_ieee),
         cmocka_unit_test(dropout_follows_its_seed_and_its_gradient_the_mask),
         cmocka_unit_test(the_first_failure_sticks),
         cmocka_unit_test(two_threads_train_at_once),

@@ -18,8 +18,18 @@ kiln_shape test_some_map(test_call *call)
     return shape;
 }
 
+/* Large enough to be cut into several tasks, along one axis or two. */
+static kiln_shape long_tensor(kiln_random *dice)
+{
+    const int length = test_between(dice, 17000, 40000), side = test_between(dice, 130, 300);
+    const kiln_shape shapes[] = {KILN_SHAPE(length), KILN_SHAPE(2, length), KILN_SHAPE(length, 3),
+                                 KILN_SHAPE(2, side, 430 - side)};
+    return shapes[test_between(dice, 0, KILN_LENGTH(shapes) - 1)];
+}
+
 kiln_shape test_some_tensor(test_call *call)
 {
+    if (call->round % 5 == 4) return long_tensor(call->dice);
     if (!test_one_in(call->dice, 3)) return test_some_map(call);
     kiln_shape shape = {test_between(call->dice, 1, KILN_MAX_RANK)};
     for (int axis = 0; axis < shape.rank; axis++)

@@ -39,13 +39,18 @@ HOT void sweep(kiln_activation f, const kiln_call *call, int64_t n, int64_t y)
             }
 }
 
+static kiln_activation activation_of(const kiln_call *call)
+{
+    const bool activates = call->op == KILN_OP_ACTIVATION || call->op == KILN_OP_ACTIVATION_GRAD;
+    return activates ? call->attr.activation : (kiln_activation){KILN_LINEAR};
+}
+
 static void run_task(const void *job, int64_t index, int worker)
 {
     (void)worker;
     const kiln_call *call = job;
     const int64_t height = call->out[0].shape.dims[2];
-    const bool activates = call->op == KILN_OP_ACTIVATION || call->op == KILN_OP_ACTIVATION_GRAD;
-    const kiln_activation f = activates ? call->attr.activation : (kiln_activation){KILN_LINEAR};
+    const kiln_activation f = activation_of(call);
     WITH_ACTIVATION(f, sweep, call, index / height, index % height)
 }
 
@@ -55,6 +60,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     if (!all_f32(call) || call->out[0].shape.rank != 4 ||
         (call->op == KILN_OP_BINARY && call->attr.binary > KILN_MULTIPLY))
         return;
+    /* exp_inline() never overflows, as a bare exponential must. */
+    if (activation_of(call).kind == KILN_EXPONENTIAL) return;
     for (int i = 0; i < 2; i++)
         if (kiln_present(&call->in[i]) && call->in[i].shape.dims[1] != call->out[0].shape.dims[1])
             return;

@@ -30,10 +30,11 @@ static void offer_reference(void *cpu, const kiln_call *call, kiln_offers *offer
 static const kiln_kernel reference = {"reference", UINT64_MAX, offer_reference, NULL,
                                       run_reference};
 
-#define KERNELS(X)                                                                                 \
-    X(direct)                                                                                      \
-    X(winograd)                                                                                    \
-    X(depthwise) X(filter_grad) X(norm) X(sums) X(elementwise) X(pool) X(update) X(input)
+// clang-format off
+#define KERNELS(X) \
+    X(direct) X(winograd) X(depthwise) X(filter_grad) X(norm) X(sums) X(elementwise) X(pool) \
+    X(update) X(input) X(arithmetic) X(movement) X(reduce_pieces) X(line_ops) X(philox) X(panels)
+// clang-format on
 #define DECLARE(name) extern const kiln_kernel VARIANT(kiln_##name);
 #define ADDRESS(name) &VARIANT(kiln_##name),
 KERNELS(DECLARE)

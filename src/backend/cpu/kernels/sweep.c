@@ -1,0 +1,69 @@
+#include "backend/cpu/kernels/sweep.h"
+
+static bool continues(const kiln_sweep *s, const int64_t *steps)
+{
+    for (int v = 0; s->rank && v < MOST_SWEPT; v++)
+        if (steps[v] != s->steps[s->rank - 1][v] * s->dims[s->rank - 1]) return false;
+    return s->rank;
+}
+
+kiln_sweep kiln_sweep_of(const kiln_shape *shape, const kiln_view *views, int count)
+{
+    int order[KILN_MAX_RANK], axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] == 1) continue;
+        int place = axes++;
+        for (; place && views->strides[order[place - 1]] > views->strides[axis]; place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+    kiln_sweep s = {.count = kiln_shape_count(shape), .dims = {1, 1, 1, 1, 1, 1}};
+    for (int i = 0; i < axes; i++) {
+        int64_t steps[MOST_SWEPT] = {0};
+        for (int v = 0; v < count; v++)
+            if (kiln_present(&views[v]) && views[v].shape.dims[order[i]] > 1)
+                steps[v] = views[v].strides[order[i]];
+        if (!continues(&s, steps)) memcpy(s.steps[s.rank++], steps, sizeof steps);
+        s.dims[s.rank - 1] *= shape->dims[order[i]];
+    }
+    return s;
+}
+
+typedef float quad __attribute__((vector_size(16)));
+
+HOT void transpose_4x4(float *to, int64_t to_step, const float *from, int64_t from_step)
+{
+    quad in[4], pairs[4];
+    UNROLL for (int i = 0; i < 4; i++) memcpy(&in[i], from + i * from_step, sizeof(quad));
+    UNROLL for (int i = 0; i < 4; i += 2)
+    {
+        pairs[i] = __builtin_shufflevector(in[i], in[i + 1], 0, 4, 1, 5);
+        pairs[i + 1] = __builtin_shufflevector(in[i], in[i + 1], 2, 6, 3, 7);
+    }
+    UNROLL for (int i = 0; i < 4; i++)
+    {
+        const quad a = pairs[i / 2], b = pairs[i / 2 + 2];
+        const quad out = i % 2 ? __builtin_shufflevector(a, b, 2, 3, 6, 7)
+                               : __builtin_shufflevector(a, b, 0, 1, 4, 5);
+        memcpy(to + i * to_step, &out, sizeof out);
+    }
+}
+
+void kiln_copy_matrix(kiln_matrix to, kiln_matrix from, int64_t rows, int64_t columns)
+{
+    const bool turns = to.column == 1 && from.row == 1 && from.column != 1;
+    const int64_t block_rows = turns ? rows / 4 * 4 : 0, block_columns = columns / 4 * 4;
+    for (int64_t r = 0; r < block_rows; r += 4)
+        for (int64_t c = 0; c < block_columns; c += 4)
+            transpose_4x4(to.data + r * to.row + c, to.row, from.data + r + c * from.column,
+                          from.column);
+    for (int64_t r = 0; r < rows; r++) {
+        float *target = to.data + r * to.row;
+        const float *source = from.data + r * from.row;
+        if (to.column == 1 && from.column == 1)
+            memcpy(target, source, columns * sizeof *target);
+        else
+            for (int64_t c = r < block_rows ? block_columns : 0; c < columns; c++)
+                target[c * to.column] = source[c * from.column];
+    }
+}
