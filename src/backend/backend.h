@@ -21,6 +21,7 @@ typedef struct kiln_tactic {
     size_t scratch_bytes;           /* of use only while it runs */
     size_t packed_bytes;            /* its own between runs; zeroed once */
     float cost;                     /* estimated microseconds, for choosing without measuring */
+    float crowding; /* microseconds that it costs its neighbours, which timing it alone misses */
 } kiln_tactic;
 
 /* A reference's cost: it is chosen only if nothing else is offered. */
@@ -98,6 +99,9 @@ typedef struct kiln_backend {
     double (*milliseconds)(void *context, void *from, void *to);
     void (*free_event)(void *context, void *event);
 
+    /* Optional: calls `work`, with the device kept ready between the kernels that it runs. */
+    kiln_status (*perform)(void *context, kiln_status (*work)(void *, kiln_error *), void *argument,
+                           kiln_error *err);
     /* Optional: what `work` queues is recorded instead, to be replayed in one call. */
     kiln_status (*record)(void *context, kiln_status (*work)(void *, kiln_error *), void *argument,
                           void **recording, kiln_error *err);

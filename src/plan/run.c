@@ -43,8 +43,9 @@ static void address(kiln_plan *plan, float *parameters)
 }
 
 /* Renews all that derives from the parameters alone. */
-static kiln_status renew(kiln_plan *plan, kiln_error *err)
+static kiln_status renew(void *argument, kiln_error *err)
 {
+    kiln_plan *plan = argument;
     for (size_t s = 0; s < plan->steps.count; s++) {
         kiln_step step = plan->steps.items[s];
         step.launch.lane = 0;
@@ -141,10 +142,11 @@ kiln_status kiln_plan_run(kiln_plan *plan, kiln_error *err)
         plan->recording = NULL;
     }
     const uint64_t version = plan->params ? plan->params->version : 1;
-    if (version != plan->params_version) KILN_TRY(renew(plan, err));
+    if (version != plan->params_version)
+        KILN_TRY(kiln_device_perform(plan->device, renew, plan, err));
     plan->params_version = version;
 
-    if (!backend->record) return queue_steps(plan, err);
+    if (!backend->record) return kiln_device_perform(plan->device, queue_steps, plan, err);
     if (!plan->recording)
         KILN_TRY(backend->record(context, queue_steps, plan, &plan->recording, err));
     return backend->replay(context, plan->recording, err);

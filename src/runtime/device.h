@@ -42,6 +42,10 @@ kiln_status kiln_device_copy(kiln_device *device, void *to, const void *from, si
                              kiln_error *err);
 kiln_status kiln_device_finish(kiln_device *device, kiln_error *err);
 
+/* Calls `work`, which runs kernels, with the device kept ready between them. */
+kiln_status kiln_device_perform(kiln_device *device, kiln_status (*work)(void *, kiln_error *),
+                                void *argument, kiln_error *err);
+
 /* Between a host view of any type and layout and a whole map or tensor on the device. Both wait. */
 kiln_status kiln_device_write(kiln_device *device, const kiln_view *to, const kiln_view *host,
                               kiln_error *err);

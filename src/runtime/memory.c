@@ -44,6 +44,14 @@ kiln_status kiln_device_finish(kiln_device *device, kiln_error *err)
     return device->backend->finish(device->context, err);
 }
 
+kiln_status kiln_device_perform(kiln_device *device, kiln_status (*work)(void *, kiln_error *),
+                                void *argument, kiln_error *err)
+{
+    const kiln_backend *backend = device->backend;
+    return backend->perform ? backend->perform(device->context, work, argument, err)
+                            : work(argument, err);
+}
+
 kiln_status kiln_device_write(kiln_device *device, const kiln_view *to, const kiln_view *host,
                               kiln_error *err)
 {

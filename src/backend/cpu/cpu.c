@@ -5,9 +5,6 @@
 #include "base/pages.h"
 #include "base/text.h"
 
-#include <pthreadpool.h>
-#include <stdalign.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -21,19 +18,10 @@ typedef struct variant {
     bool runs;
 } variant;
 
-/* The tasks that fall to one worker, unless another runs out first and helps. */
-typedef struct share {
-    alignas(128) atomic_int_fast64_t next;
-    int64_t end;
-} share;
-
 struct kiln_cpu {
-    pthreadpool_t pool;
+    kiln_team *team;
     int threads;
     variant variant;
-    share *shares;
-    kiln_task *task;
-    const void *job;
 };
 
 int kiln_cpu_threads(const kiln_cpu *cpu)
@@ -41,28 +29,15 @@ int kiln_cpu_threads(const kiln_cpu *cpu)
     return cpu->threads;
 }
 
-static void work(void *context, size_t worker)
-{
-    kiln_cpu *cpu = context;
-    for (int i = 0; i < cpu->threads; i++) {
-        share *s = &cpu->shares[(worker + i) % cpu->threads];
-        while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
-            const int64_t index = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
-            if (index < s->end) cpu->task(cpu->job, index, (int)worker);
-        }
-    }
-}
-
 void kiln_cpu_parallel(kiln_cpu *cpu, kiln_task *task, const void *job, int64_t count)
 {
-    cpu->task = task;
-    cpu->job = job;
-    for (int i = 0; i < cpu->threads; i++) {
-        atomic_store_explicit(&cpu->shares[i].next, count * i / cpu->threads, memory_order_relaxed);
-        cpu->shares[i].end = count * (i + 1) / cpu->threads;
-    }
-    pthreadpool_parallelize_1d(cpu->pool, work, cpu, count > 1 ? cpu->threads : 1,
-                               PTHREADPOOL_FLAG_DISABLE_DENORMALS);
+    kiln_team_share(cpu->team, task, job, count);
+}
+
+static kiln_status perform(void *context, kiln_status (*work)(void *, kiln_error *), void *argument,
+                           kiln_error *err)
+{
+    return kiln_team_lead(((kiln_cpu *)context)->team, work, argument, err);
 }
 
 /* KILN_CPU in the environment names a variant other than the best that the processor runs. */
@@ -93,8 +68,7 @@ static kiln_status choose_variant(variant *out, kiln_error *err)
 static void close_cpu(void *context)
 {
     kiln_cpu *cpu = context;
-    pthreadpool_destroy(cpu->pool);
-    free(cpu->shares);
+    kiln_team_free(cpu->team);
     free(cpu);
 }
 
@@ -105,9 +79,8 @@ static kiln_status open_cpu(int index, int threads, void **context, kiln_error *
     KILN_TRY(choose_variant(&chosen, err));
     kiln_cpu *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return kiln_out_of_memory(err);
-    *cpu = (kiln_cpu){pthreadpool_create(threads), threads, chosen,
-                      aligned_alloc(alignof(share), threads * sizeof(share))};
-    if (!cpu->pool || !cpu->shares) {
+    *cpu = (kiln_cpu){kiln_team_create(threads), threads, chosen};
+    if (!cpu->team) {
         close_cpu(cpu);
         return kiln_fail(err, KILN_NO_MEMORY, "cannot start %d threads", threads);
     }
@@ -243,6 +216,7 @@ const kiln_backend *kiln_cpu_backend(void)
         .host_awaits = host_awaits,
         .milliseconds = milliseconds,
         .free_event = free_event,
+        .perform = perform,
     };
     return &backend;
 }

@@ -1,16 +1,18 @@
 /* The gradient of a convolution's filters. A row of the product is one tap of one input channel,
- * and its depth runs along the output's pixels, a band of rows at a time.
+ * and its depth runs along the output's pixels, a band of rows at a time; or, for Winograd's
+ * algorithm, along a band of transformed tiles.
  * The work is cut up by shape alone, so the sums do not depend on the number of threads. */
-#include "backend/cpu/kernels/multiply.h"
+#include "backend/cpu/kernels/winograd.h"
 
-enum { BAND_PIXELS = 192, MOST_BAND = 16, MOST_CHANNELS = 48, WANTED_TASKS = 32 };
+enum { BAND_PIXELS = 192, MOST_BAND = 16, MOST_CHANNELS = 48, WANTED_TASKS = 32, BAND_TILES = 32 };
 
 typedef struct job {
     kiln_map x, dy;
     kiln_window window;
     float *out;
     int groups, depth, count, taps;
-    bool depthwise;
+    bool depthwise, winograd;
+    int tiles;
     int slab, slabs, panels; /* input channels in a task; such slabs and panels in a group */
     int band, bands_per_image, bands, splits;
     int span_y, span_x; /* of the input under a band */
@@ -23,7 +25,26 @@ static int64_t pieces(const job *j)
     return j->depthwise ? j->panels : (int64_t)j->groups * j->slabs * j->panels;
 }
 
-static job job_of(const kiln_call *call)
+/* Floats from one point of a transform to the next, for so many rows of a panel. */
+static size_t point_step(int rows)
+{
+    return odd_lines((size_t)rows * PANEL);
+}
+
+static void use_winograd(job *j, int batch)
+{
+    j->winograd = true;
+    j->slab = padded(j->slab);
+    j->slabs = KILN_CEIL_DIV(j->depth, j->slab);
+    j->tiles = batch * KILN_CEIL_DIV(j->dy.height, 4) * KILN_CEIL_DIV(j->dy.width, 4);
+    j->bands = KILN_CEIL_DIV(j->tiles, BAND_TILES);
+    j->splits = (int)KILN_MIN(KILN_CEIL_DIV(j->bands, 4), KILN_CEIL_DIV(WANTED_TASKS, pieces(j)));
+    j->task_floats = (size_t)j->taps * j->slab * PANEL;
+    j->input_floats = odd_lines((size_t)BAND_TILES * j->slab);
+    j->worker_floats = POINTS * (j->input_floats + point_step(BAND_TILES) + point_step(j->slab));
+}
+
+static job job_of(const kiln_call *call, bool winograd)
 {
     const kiln_window *w = &call->attr.conv.window;
     job j = {kiln_map_of(&call->in[0]), kiln_map_of(&call->in[1]), *w, call->out[0].data,
@@ -47,6 +68,7 @@ static job job_of(const kiln_call *call)
     j.input_floats = KILN_ROUND_UP((size_t)j.span_y * j.span_x * j.slab + LANES, 16);
     j.pointer_floats = KILN_ROUND_UP(2 * rows * j.band, 16);
     j.worker_floats = j.input_floats + j.pointer_floats + (size_t)j.band * j.dy.width * PANEL;
+    if (winograd) use_winograd(&j, (int)call->in[0].shape.dims[0]);
     return j;
 }
 
@@ -143,6 +165,72 @@ static void sum_task(const void *argument, int64_t index, int worker)
     }
 }
 
+static void transform_tile(const job *j, piece p, int tile, float *x, float *dy)
+{
+    static const float zeros[MOST_CHANNELS + PANEL];
+    const float *pixels[POINTS];
+    const corner at = corner_of(&j->dy, 4, tile);
+    point_to_square(&j->x,
+                    (corner){at.n, at.y - j->window.pad_before[0], at.x - j->window.pad_before[1]},
+                    6, p.first_channel, zeros, pixels);
+    winograd_input_tile(4, pixels, p.channels, x, j->input_floats);
+
+    point_to_square(&j->dy, at, 4, p.first_filter, zeros, pixels);
+    for (int k = 0; k < p.filters; k += LANES) {
+        vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 4];
+        UNROLL for (int s = 0; s < 4; s++)
+        {
+            UNROLL for (int r = 0; r < 4; r++) line[r] = load(pixels[r * 4 + s] + k);
+            winograd_output_back(line, 1, half + s, 4);
+        }
+        UNROLL for (int r = 0; r < 6; r++)
+        {
+            winograd_output_back(half + 4 * r, 1, line, 1);
+            UNROLL for (int s = 0; s < 6; s++)
+                store(dy + (6 * r + s) * point_step(BAND_TILES) + k, line[s]);
+        }
+    }
+}
+
+static void winograd_task(const void *argument, int64_t index, int worker)
+{
+    const job *j = argument;
+    const piece p = piece_of(j, index / j->splits);
+    const int64_t split = index % j->splits;
+    const int width = padded(p.filters), first = (int)(j->tiles * split / j->splits),
+              end = (int)(j->tiles * (split + 1) / j->splits);
+    const size_t dy_step = point_step(BAND_TILES), sums_step = point_step(j->slab),
+                 floats = (size_t)p.channels * width;
+    float *x = j->scratch + pieces(j) * j->splits * j->task_floats + worker * j->worker_floats;
+    float *dy = x + POINTS * j->input_floats, *sums = dy + POINTS * dy_step;
+    const float *rows[MOST_CHANNELS];
+    for (int k = 0; k < p.channels; k++)
+        rows[k] = x + k;
+    for (int start = first; start < end; start += BAND_TILES) {
+        const int count = KILN_MIN(BAND_TILES, end - start);
+        for (int i = 0; i < count; i++)
+            transform_tile(j, p, start + i, x + (size_t)i * j->slab, dy + (size_t)i * width);
+        for (int point = 0; point < POINTS; point++)
+            kiln_multiply(&(kiln_product){
+                rows, p.channels, 1, count, (int64_t)(point * j->input_floats), j->slab,
+                dy + point * dy_step, width, sums + point * sums_step, start > first});
+    }
+    float *out = j->scratch + index * j->task_floats;
+    for (size_t at = 0; at < floats; at += LANES) {
+        vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 3];
+        UNROLL for (int r = 0; r < 6; r++)
+        {
+            UNROLL for (int s = 0; s < 6; s++) line[s] = load(sums + (6 * r + s) * sums_step + at);
+            winograd_filter_back(line, 1, half + 3 * r, 1);
+        }
+        UNROLL for (int s = 0; s < 3; s++)
+        {
+            winograd_filter_back(half + s, 3, line, 1);
+            UNROLL for (int r = 0; r < 3; r++) store(out + (3 * r + s) * floats + at, line[r]);
+        }
+    }
+}
+
 /* Adds up a piece's splits, and turns it from tap, channel, filter to the filters' own order. */
 static void collect_task(const void *argument, int64_t index, int worker)
 {
@@ -166,18 +254,29 @@ static void collect_task(const void *argument, int64_t index, int worker)
 static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
 {
     if (!all_f32(call) || call->out[0].strides[3] != call->out[0].shape.dims[1]) return;
-    const job j = job_of(call);
-    kiln_offer(offers, (kiln_tactic){.scratch_bytes = (pieces(&j) * j.splits * j.task_floats +
-                                                       kiln_cpu_threads(cpu) * j.worker_floats) *
-                                                      sizeof(float)});
+    const kiln_conv_attr *attr = &call->attr.conv;
+    const bool suits = suits_winograd(&attr->window) && call->out[0].shape.dims[1] >= 16;
+    for (int winograd = 0; winograd <= suits; winograd++) {
+        const job j = job_of(call, winograd);
+        const size_t floats =
+            pieces(&j) * j.splits * j.task_floats + kiln_cpu_threads(cpu) * j.worker_floats;
+        /* In multiply-adds for each filter and channel, with half as much again for Winograd's
+         * transforms. */
+        const int64_t cost =
+            winograd ? (int64_t)POINTS * (j.tiles + 8) * 3 / 2 : j.taps * kiln_pixels(&call->in[1]);
+        kiln_offer(offers, (kiln_tactic){.config = {4 * winograd},
+                                         .scratch_bytes = floats * sizeof(float),
+                                         .cost = 2.f * (float)cost * (float)(j.groups * j.count) *
+                                                 (float)j.depth / FLOPS_PER_MICROSECOND});
+    }
 }
 
 static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
 {
     (void)err;
-    job j = job_of(&launch->call);
+    job j = job_of(&launch->call, launch->tactic.config[0]);
     j.scratch = launch->scratch;
-    kiln_cpu_parallel(cpu, sum_task, &j, pieces(&j) * j.splits);
+    kiln_cpu_parallel(cpu, j.winograd ? winograd_task : sum_task, &j, pieces(&j) * j.splits);
     kiln_cpu_parallel(cpu, collect_task, &j, pieces(&j));
     return KILN_OK;
 }

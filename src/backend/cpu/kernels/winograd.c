@@ -2,41 +2,41 @@
  * tiles and a panel of filters; the block's transformed input stays in the cache for all panels. */
 #include "backend/cpu/kernels/winograd.h"
 
-#include "backend/cpu/kernels/multiply.h"
+#include <stdlib.h>
 
-enum { MOST_TILES = 60, POINTS = WINOGRAD_MOST * WINOGRAD_MOST };
+enum { MOST_TILES = 60 };
 
 typedef struct job {
     kiln_convolution c;
     int size, points; /* a tile's side in the output; its transform's area */
-    int across, down, tiles, block, blocks, panels;
+    int tiles, block, blocks, panels;
     /* With few blocks, all are transformed first, so that workers can share one by its panels. */
     bool shared;
     int pitch;                    /* floats from one tile's transformed input to the next */
-    size_t input_step, sums_step; /* floats from one point to the next, odd in cache lines */
+    size_t input_step, sums_step; /* floats from one point to the next */
     float *bias, *zeros, *filters;
     float *scratch;
     size_t worker_floats, shared_floats;
 } job;
 
-static size_t odd_lines(size_t floats)
-{
-    return (KILN_CEIL_DIV(floats, 16) | 1) * 16;
-}
+#define ENV(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 static job job_of(const kiln_convolution *c, int size, int threads)
 {
-    job j = {*c, size, (size + 2) * (size + 2), KILN_CEIL_DIV(c->y.width, size),
-             KILN_CEIL_DIV(c->y.height, size)};
-    j.tiles = c->batch * j.across * j.down;
+    job j = {*c, size, (size + 2) * (size + 2)};
+    j.tiles = c->batch * KILN_CEIL_DIV(c->y.width, size) * KILN_CEIL_DIV(c->y.height, size);
     j.panels = KILN_CEIL_DIV(c->count, PANEL);
-    /* Large filters come from far away, so more tiles must share each sweep over them. */
-    const bool large = (size_t)j.points * c->depth * c->count > 200000;
-    j.blocks = KILN_CEIL_DIV(j.tiles, large ? MOST_TILES : c->depth + c->count <= 64 ? 24 : 12);
+    /* The larger the filters, the further away they come from, so more tiles must share each sweep
+     * over them; but a block's transformed input should stay in the second-level cache. */
+    const size_t filters = (size_t)j.points * c->depth * c->count;
+    const int most = filters > 1500000                               ? MOST_TILES
+                     : filters > 200000 || c->depth + c->count <= 64 ? 24
+                                                                     : 18;
+    j.blocks = KILN_CEIL_DIV(j.tiles, most);
+    if (j.blocks > threads && j.blocks < 8 * threads) j.blocks = KILN_ROUND_UP(j.blocks, threads);
     j.block = KILN_CEIL_DIV(j.tiles, j.blocks);
-    if (j.blocks > 1) j.block = KILN_ROUND_UP(j.block, 6);
     j.blocks = KILN_CEIL_DIV(j.tiles, j.block);
-    j.shared = j.blocks < 2 * threads && j.panels > 1;
+    j.shared = j.blocks < threads && j.panels > 1;
     j.pitch = c->depth >= 256 ? (int)odd_lines(c->depth) : padded(c->depth);
     j.input_step = odd_lines((size_t)j.block * j.pitch);
     j.sums_step = odd_lines((size_t)j.block * padded(KILN_MIN(PANEL, c->count)));
@@ -50,67 +50,41 @@ static size_t filter_floats(const job *j)
     return (size_t)j->points * j->c.depth * padded(j->c.count);
 }
 
-HOT void transform_filters(const job *j, const int size, int first)
+HOT void transform_filter(const int size, const vec *taps, float *out, size_t step)
+{
+    vec half[WINOGRAD_MOST * 3], whole[WINOGRAD_MOST];
+    UNROLL for (int s = 0; s < 3; s++) winograd_filter(size, taps + s, 3, half + s, 3);
+    UNROLL for (int r = 0; r < size + 2; r++)
+    {
+        winograd_filter(size, half + 3 * r, 1, whole, 1);
+        UNROLL for (int s = 0; s < size + 2; s++, out += step) store(out, whole[s]);
+    }
+}
+
+HOT void pack_panel(const job *j, const int size, int first)
 {
     const kiln_convolution *c = &j->c;
-    const int side = size + 2, width = padded(KILN_MIN(PANEL, c->count - first));
+    const int width = padded(KILN_MIN(PANEL, c->count - first));
     float *panel = j->filters + (size_t)first * j->points * c->depth;
     for (int channel = 0; channel < c->depth; channel++)
         for (int k = 0; k < width; k += LANES) {
-            vec taps[9], half[WINOGRAD_MOST * 3], whole[WINOGRAD_MOST];
+            const size_t at = (size_t)channel * width + k;
+            vec taps[9];
             for (int tap = 0; tap < 9; tap++)
                 taps[tap] = kiln_filter_vector(c, 0, first + k, channel, tap / 3, tap % 3);
-            UNROLL for (int s = 0; s < 3; s++) winograd_filter(size, taps + s, 3, half + s, 3);
-            UNROLL for (int r = 0; r < side; r++)
-            {
-                winograd_filter(size, half + 3 * r, 1, whole, 1);
-                UNROLL for (int s = 0; s < side; s++) store(
-                    panel + ((size_t)(r * side + s) * c->depth + channel) * width + k, whole[s]);
-            }
+
+            transform_filter(size, taps, panel + at, (size_t)c->depth * width);
         }
-}
-
-typedef struct corner {
-    int n, y, x;
-} corner;
-
-static corner corner_of(const job *j, int tile)
-{
-    return (corner){tile / j->across / j->down, tile / j->across % j->down * j->size,
-                    tile % j->across * j->size};
 }
 
 HOT void transform_input(const job *j, const int size, int tile, float *out)
 {
-    const kiln_map *x = &j->c.x;
-    const int side = size + 2, depth = j->c.depth;
-    const size_t step = j->input_step;
-    const corner at = corner_of(j, tile);
+    corner at = corner_of(&j->c.y, size, tile);
+    at.y -= j->c.window.pad_before[0];
+    at.x -= j->c.window.pad_before[1];
     const float *pixels[POINTS];
-    for (int r = 0; r < side; r++)
-        for (int s = 0; s < side; s++) {
-            const int row = at.y + r - j->c.window.pad_before[0],
-                      column = at.x + s - j->c.window.pad_before[1];
-            const bool inside =
-                (unsigned)row < (unsigned)x->height && (unsigned)column < (unsigned)x->width;
-            pixels[r * side + s] =
-                inside ? (const float *)x->data + at.n * x->image + row * x->row + column * x->pixel
-                       : j->zeros;
-        }
-    for (int k = 0; k < depth; k += LANES) {
-        vec line[WINOGRAD_MOST], half[POINTS];
-        UNROLL for (int s = 0; s < side; s++)
-        {
-            UNROLL for (int r = 0; r < side; r++) line[r] = load(pixels[r * side + s] + k);
-            winograd_input(size, line, 1, half + s, side);
-        }
-        float *to = out + k;
-        UNROLL for (int r = 0; r < side; r++)
-        {
-            winograd_input(size, half + r * side, 1, line, 1);
-            UNROLL for (int s = 0; s < side; s++, to += step) store(to, line[s]);
-        }
-    }
+    point_to_square(&j->c.x, at, size + 2, 0, j->zeros, pixels);
+    winograd_input_tile(size, pixels, j->c.depth, out, j->input_step);
 }
 
 HOT void transform_output(const job *j, const int size, int tile, const float *sums, int first,
@@ -138,7 +112,7 @@ HOT void transform_output(const job *j, const int size, int tile, const float *s
     float *y[16];
     const float *residual[16];
     const kiln_targets targets = {y, residual, size * size};
-    const corner at = corner_of(j, tile);
+    const corner at = corner_of(&c->y, size, tile);
     for (int i = 0; i < size * size; i++) {
         y[i] = NULL;
         if (at.y + i / size < c->y.height && at.x + i % size < c->y.width)
@@ -153,7 +127,7 @@ HOT void transform_output(const job *j, const int size, int tile, const float *s
 static void pack_task(const void *argument, int64_t panel, int worker)
 {
     (void)worker;
-    WITH_SIZE(transform_filters, (const job *)argument, (int)panel * PANEL);
+    WITH_SIZE(pack_panel, (const job *)argument, (int)panel * PANEL);
 }
 
 static void input_of_tile(const job *j, int tile, float *block_input)
@@ -189,16 +163,16 @@ static void run_task(const void *argument, int64_t index, int worker)
             input_of_tile(j, start + i, input);
     }
 
-    const int channels = KILN_MIN(PANEL, j->c.count - first), width = padded(channels),
-              depth = j->c.depth;
-    const float *rows[MOST_TILES], *filters = j->filters + (size_t)first * j->points * depth;
-    const float *end = j->filters + filter_floats(j);
+    const int channels = KILN_MIN(PANEL, j->c.count - first), width = padded(channels);
+    const float *rows[MOST_TILES];
     for (int i = 0; i < count; i++)
         rows[i] = input + (size_t)i * j->pitch;
+    const float *filters = j->filters + (size_t)first * j->points * j->c.depth,
+                *end = j->filters + filter_floats(j);
     for (int point = 0; point < j->points; point++) {
-        const float *next = filters + (size_t)depth * width;
-        kiln_multiply(&(kiln_product){rows, count, 1, depth, (int64_t)(point * j->input_step), 1,
-                                      filters, width, sums + point * j->sums_step,
+        const float *next = filters + (size_t)j->c.depth * width;
+        kiln_multiply(&(kiln_product){rows, count, 1, j->c.depth, (int64_t)(point * j->input_step),
+                                      1, filters, width, sums + point * j->sums_step,
                                       .next_b = next < end ? next : j->filters});
         filters = next;
     }
@@ -212,29 +186,22 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     if (kiln_convolutions_of(call, phases) != 1 || !all_f32(call) || kiln_present(&call->out[1]))
         return;
     const kiln_convolution *c = phases;
-    for (int axis = 0; axis < 2; axis++)
-        if (c->window.size[axis] != 3 || c->window.stride[axis] != 1 ||
-            c->window.dilation[axis] != 1)
-            return;
-    if (c->groups != 1 || c->depth < 16) return;
+    if (!suits_winograd(&c->window) || c->groups != 1 || c->depth < 16) return;
     for (int size = 2; size <= 4; size += 2) {
+        kiln_tactic tactic = {.config = {size}};
         const job j = job_of(c, size, kiln_cpu_threads(cpu));
-        const float filters = (float)filter_floats(&j), points = (float)j.points * (float)j.tiles;
-        /* A transform costs as much as multiplying by some 24 more channels on either side. */
-        const float arithmetic =
-            2 * (filters * (float)j.tiles + 24 * points * (float)(c->depth + c->count)) /
-            FLOPS_PER_MICROSECOND;
-        const float fetching = filters * sizeof(float) / BYTES_PER_MICROSECOND;
-        kiln_offer(
-            offers,
-            (kiln_tactic){
-                .config = {size},
-                .scratch_bytes =
-                    (j.shared_floats + j.worker_floats * kiln_cpu_threads(cpu)) * sizeof(float),
-                .packed_bytes =
-                    (kiln_bias_floats(c) + odd_lines(c->depth) + filter_floats(&j)) * sizeof(float),
-                .cost = KILN_MAX(arithmetic, fetching) + 0.3f * KILN_MIN(arithmetic, fetching),
-            });
+        const size_t stored = filter_floats(&j);
+        /* Transforming a tile costs as much as multiplying by some 24 more channels on either side.
+         */
+        const float work = (float)j.tiles * ((float)c->depth * (float)padded(c->count) +
+                                             24.f * (float)(c->depth + c->count));
+        const float arithmetic = 2 * (float)j.points * work / FLOPS_PER_MICROSECOND;
+        const float fetching = (float)stored * sizeof(float) / ENV("BW", 20000);
+        tactic.scratch_bytes =
+            (j.shared_floats + j.worker_floats * kiln_cpu_threads(cpu)) * sizeof(float);
+        tactic.packed_bytes = (kiln_bias_floats(c) + odd_lines(c->depth) + stored) * sizeof(float);
+        tactic.cost = KILN_MAX(arithmetic, fetching) + 0.3f * KILN_MIN(arithmetic, fetching);
+        kiln_offer(offers, tactic);
     }
 }
 
