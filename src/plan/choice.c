@@ -4,30 +4,10 @@
 #include "plan/stopwatch.h"
 #include "plan/tuning_cache.h"
 
-#include "math/random.h"
-
-#include <stdlib.h>
+#include <math.h>
 
 /* Estimates are rough, but not so rough that the slowest-looking tactics deserve a trial. */
-enum { MOST_TRIALS = 40, COST_SPREAD = 4, NOISE_ELEMENTS = 1 << 16 };
-
-/* Zeros draw less power than real values, and would flatter some tactics. */
-static kiln_status fill_with_noise(kiln_device *device, char *memory, size_t bytes,
-                                   kiln_dtype dtype, kiln_error *err)
-{
-    size_t filled = KILN_MIN(bytes, NOISE_ELEMENTS * kiln_dtype_size(dtype));
-    const kiln_view noise = {malloc(NOISE_ELEMENTS * sizeof(double)), dtype};
-    if (!noise.data) return kiln_out_of_memory(err);
-    kiln_random random = kiln_random_stream(1, KILN_FOR_SYNTHETIC_DATA, 0, 0);
-    for (size_t i = 0; i * kiln_dtype_size(dtype) < filled; i++)
-        kiln_store(&noise, (int64_t)i, kiln_random_uniform(&random, -0.25f, 0.25f));
-    kiln_status status = kiln_device_copy(device, memory, noise.data, filled, err);
-    free(noise.data);
-    for (; !status && filled < bytes; filled *= 2)
-        status = kiln_device_copy(device, memory + filled, memory, KILN_MIN(filled, bytes - filled),
-                                  err);
-    return status;
-}
+enum { MOST_TRIALS = 40, COST_SPREAD = 4 };
 
 static kiln_view *operand(kiln_call *call, int i)
 {
@@ -64,7 +44,7 @@ static kiln_status hold_trials(kiln_device *device, kiln_launch launch, const ki
         kiln_view *view = operand(&launch.call, i);
         const size_t room = room_for(view);
         if (!room) continue;
-        KILN_TRY(fill_with_noise(device, next, room, view->dtype, err));
+        KILN_TRY(kiln_fill_with_noise(device, next, room, view->dtype, err));
         view->data = next + (uintptr_t)view->data;
         next += room;
     }
@@ -77,6 +57,7 @@ static kiln_status hold_trials(kiln_device *device, kiln_launch launch, const ki
             device->backend->zero(device->context, launch.packed, tactics[t].packed_bytes, err));
         KILN_TRY(kiln_invoke(device, tactics[t].kernel->pack, &launch, err));
         KILN_TRY(kiln_time_launch(device, &launch, 0.2, &ms, err));
+        ms += tactics[t].crowding / 1e3;
         if (ms < best) *winner = t;
         best = KILN_MIN(best, ms);
     }

@@ -88,7 +88,7 @@ kiln_status kiln_detector_create(kiln_model *model, kiln_device *device,
     const kiln_run_options run = options ? *options : (kiln_run_options){0};
     if (!model->info.is_detector)
         return kiln_fail(err, KILN_INVALID,
-                         "this model is not a detector: it has no [yolo] or [region] layer");
+                         "the model is not a detector: its cfg has no [yolo] or [region] layer");
     if (run.batch < 0 || run.batch > MOST_BATCH)
         return kiln_fail(err, KILN_INVALID, "the batch must be from 1 to %d, not %d", MOST_BATCH,
                          run.batch);

@@ -39,7 +39,7 @@ static inline epilogue epilogue_of(const kiln_launch *launch, const kiln_convolu
     return {c->y,
             c->has_residual ? c->residual : kiln_map{},
             packed->bias,
-            c->activation,
+            c->activation.kind == KILN_LINEAR ? kiln_activation{KILN_LEAKY, 1} : c->activation,
             c->after_slope,
             c->count,
             out[0].dtype == KILN_F32,
@@ -105,7 +105,7 @@ DEVICE void store_groups(const epilogue &e, target t, int channel, float (*v)[8]
 {
     if (!t.real) return;
     const int left = e.channels - channel;
-    if (e.residual.data) {
+    if (RARELY(e.residual.data)) {
         const T *from = address<T>(e.residual, t.n, t.y, t.x, channel);
         group<T> loaded[Groups] = {};
         UNROLL for (int g = 0; g < Groups; g++) if (32 * g < left) loaded[g] = fetch(from + 32 * g);
@@ -117,11 +117,11 @@ DEVICE void store_groups(const epilogue &e, target t, int channel, float (*v)[8]
             UNROLL for (int i = 0; i < 8; i++) v[g][i] += r[i];
         }
     }
-    if (e.after_slope != 1) {
+    if (RARELY(e.after_slope != 1)) {
         UNROLL for (int i = 0; i < 8 * Groups; i++) v[i / 8][i % 8] =
             kiln_activate({KILN_LEAKY, e.after_slope}, v[i / 8][i % 8]);
     }
-    if (e.wide) {
+    if (RARELY(e.wide)) {
         float *to = address<float>(e.y, t.n, t.y, t.x, channel);
         UNROLL for (int g = 0; g < Groups; g++) if (32 * g < left) put(to + 32 * g, v[g], peak);
     } else {
@@ -157,7 +157,7 @@ DEVICE void finish_tile(const epilogue &e, const target *rows, int first, float 
 {
     activate<Channels / 2>(e.activation, d);
     constexpr int GROUPS = Channels / 32, AT_ONCE = GROUPS < 4 ? GROUPS : 4;
-    if (e.gathers_moments) {
+    if (RARELY(e.gathers_moments)) {
         UNROLL for (int g = 0; g < GROUPS; g++)
         {
             float upper[8], lower[8];
@@ -188,7 +188,7 @@ DEVICE void finish_block(const epilogue &e, int first, const gathered<Channels> 
                          float *shared, int threads)
 {
     report_overflow(kept.peak, e.overflow);
-    if (!e.gathers_moments) return;
+    if (!RARELY(e.gathers_moments)) return;
     const int thread = threadIdx.x;
     any_among(threads, false);
     UNROLL for (int g = 0; g < Channels / 32; g++)(

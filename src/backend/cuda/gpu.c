@@ -99,7 +99,7 @@ static const kiln_kernel *const *kernels(void *context)
 /* Threads move 8 channels at a time; an image's pixel is half of that. */
 static int64_t pitch(int64_t channels)
 {
-    return channels <= 4 ? 4 : KILN_ROUND_UP(channels, 8);
+    return channels < 4 ? 4 : KILN_ROUND_UP(channels, 8);
 }
 
 static kiln_status allocate(void *context, kiln_memory kind, size_t bytes, void **out,

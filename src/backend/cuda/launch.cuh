@@ -13,6 +13,8 @@
 #define KILN_INLINE static inline __host__ __device__
 #define KILN_HALF __half
 #define DEVICE static __device__ __forceinline__
+/* Keeps the usual path in one straight run: each jump is a miss in a cold instruction cache. */
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define UNROLL _Pragma("unroll")
 
 #ifndef KILN_GPU_DOUBLE

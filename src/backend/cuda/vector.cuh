@@ -36,7 +36,7 @@ template <class T> DEVICE void unpack(const group<T> &g, float *v)
 /* Padding may hold anything, and must not pass for an overflow. */
 DEVICE void clear_padding(float *v, int channels_left)
 {
-    if (channels_left >= 8) return;
+    if (!RARELY(channels_left < 8)) return;
     UNROLL for (int i = 1; i < 8; i++) v[i] = i < channels_left ? v[i] : 0;
 }
 
@@ -88,15 +88,15 @@ static inline bool is_common(kiln_activation f)
 }
 
 #define COMMON_CASE(KIND, f, count, statement)                                                     \
-    if ((f).kind == KIND) {                                                                        \
+    if (__builtin_expect((f).kind == KIND, KIND == KILN_LEAKY)) {                                  \
         const kiln_activation known = {KIND, (f).alpha, (f).beta};                                 \
         UNROLL for (int i = 0; i < (count); i++) statement;                                        \
     } else
 #define FOR_COMMON(f, count, statement)                                                            \
     COMMON_CASE(KILN_LEAKY, f, count, statement)                                                   \
-    COMMON_CASE(KILN_MISH, f, count, statement) COMMON_CASE(KILN_SWISH, f, count, statement)       \
-        COMMON_CASE(KILN_LOGISTIC, f, count, statement)                                            \
-            COMMON_CASE(KILN_CLIP, f, count, statement)                                            \
+    COMMON_CASE(KILN_MISH, f, count, statement)                                                    \
+    COMMON_CASE(KILN_SWISH, f, count, statement)                                                   \
+    COMMON_CASE(KILN_LOGISTIC, f, count, statement) COMMON_CASE(KILN_CLIP, f, count, statement)    \
     {                                                                                              \
     }
 

@@ -224,6 +224,7 @@ static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
                 tactic.packed_bytes =
                     phases_of(&whole.call, layout_of, tactic.config, NULL).packed_bytes;
                 tactic.cost = estimate(gpu, c, scale, tactic.config);
+                count_crowding(&tactic, resident * shared_bytes(c, scale, tactic.config));
                 kiln_offer(offers, tactic);
             }
 }

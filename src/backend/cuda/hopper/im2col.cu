@@ -271,6 +271,10 @@ static void offer_shape(void *gpu, const kiln_call *call, const tile_shape *shap
             tactic.packed_bytes = phases_of(call, layout_of, config, NULL).packed_bytes;
             for (int i = 0; i < count; i++)
                 tactic.cost += estimate(gpu, shape, config, &c[i]);
+            count_crowding(&tactic,
+                           shared_bytes(config) *
+                               (int)KILN_MIN(KILN_CEIL_DIV(tiles * split, multiprocessors(gpu)),
+                                             resident_blocks(shape, config)));
             kiln_offer(offers, tactic);
         }
     }
