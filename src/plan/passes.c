@@ -113,7 +113,7 @@ void kiln_fuse_convolutions(kiln_graph *g)
 static int reach_of(const kiln_node *node)
 {
     const kiln_pool_attr *pool = &node->attr.pool;
-    if (node->op != KILN_OP_POOL || pool->kind != KILN_MAXIMUM || node->out[1]) return 0;
+    if (node->op != KILN_OP_POOL || pool->kind != KILN_MAXIMUM) return 0;
     const int reach = pool->window.size[0] / 2;
     const kiln_window centred = kiln_square_window(2 * reach + 1, 1, reach);
     return memcmp(&pool->window, &centred, sizeof centred) == 0 ? reach : 0;
@@ -121,20 +121,23 @@ static int reach_of(const kiln_node *node)
 
 void kiln_chain_pools(kiln_graph *g)
 {
+    int *readers = count_readers(g);
     /* The widest goes first, so that the narrower ones still read the map itself. */
-    for (;;) {
+    while (readers) {
         kiln_node *const end = g->nodes.items + g->nodes.count;
         kiln_node *wide = NULL, *narrow = NULL;
         for (kiln_node *a = g->nodes.items; a < end; a++)
-            for (kiln_node *b = g->nodes.items; reach_of(a) && b < end; b++)
+            for (kiln_node *b = g->nodes.items;
+                 reach_of(a) && !(a->out[1] && readers[a->out[1]]) && b < end; b++)
                 if (b->in[0] == a->in[0] && reach_of(b) && reach_of(b) < reach_of(a) &&
                     (!wide || reach_of(a) + reach_of(b) > reach_of(wide) + reach_of(narrow)))
                     wide = a, narrow = b;
-        if (!wide || g->status) break;
+        if (!wide) break;
         const int rest = reach_of(wide) - reach_of(narrow);
         wide->attr.pool.window = kiln_square_window(2 * rest + 1, 1, rest);
         wide->in[0] = narrow->out[0];
     }
+    free(readers);
     kiln_graph_tidy(g);
 }
 

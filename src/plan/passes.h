@@ -11,8 +11,8 @@ void kiln_fuse_norms(kiln_graph *g);
 /* Folds stored batch normalisations, activations and residual additions into convolutions. */
 void kiln_fuse_convolutions(kiln_graph *g);
 
-/* Takes a wide max-pool from a narrower one of the same map, as in SPP. Drop unread results first.
- */
+/* Takes a wide max-pool from a narrower one of the same map, as in SPP.
+ * Its gradient then goes to one of equal maxima, but not always to the first. */
 void kiln_chain_pools(kiln_graph *g);
 
 /* Has convolutions gather their own moments, where the device has a fast kernel that does. */

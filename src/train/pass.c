@@ -69,6 +69,7 @@ static kiln_status build(builder *b, const kiln_model *model, const kiln_image_a
         seeds[h] = (kiln_gradient){head->raw, loss.gradient};
     }
     kiln_fuse_norms(g);
+    kiln_chain_pools(g);
     deliver_gradients(b, &model->params, seeds, built->head_count, targets->gradients);
     return kiln_graph_check(g, err);
 }

@@ -14,7 +14,7 @@ enum { IN_FLIGHT = 4 };
 static inline launch_shape sweep_shape(const void *gpu, int64_t groups, int64_t pixels,
                                        int blocks_per_multiprocessor)
 {
-    const int columns = (int)KILN_CEIL_DIV(groups, 32),
+    const int columns = (int)KILN_CEIL_DIV(groups, getenv("GR") ? atoi(getenv("GR")) : 8),
               across = (int)KILN_CEIL_DIV(groups, columns), down = THREADS / across;
     const int64_t wanted = KILN_MAX(1, multiprocessors(gpu) * blocks_per_multiprocessor / columns);
     return {dim3((unsigned)KILN_MIN(KILN_CEIL_DIV(pixels, down * IN_FLIGHT), wanted), columns),
