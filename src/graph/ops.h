@@ -36,7 +36,7 @@ kiln_value kiln_layer_norm(kiln_graph *g, kiln_value x, kiln_value gamma, kiln_v
 kiln_value kiln_lrn(kiln_graph *g, kiln_value x, kiln_lrn_attr attr);
 
 /* Returns x itself for KILN_LINEAR, and for an affine function that changes nothing. */
-kiln_value kiln_apply(kiln_graph *g, kiln_value x, kiln_activation activation);
+kiln_value kiln_apply(kiln_graph *g, kiln_value x, kiln_activation f);
 kiln_value kiln_affine(kiln_graph *g, kiln_value x, float scale, float shift);
 kiln_value kiln_evaluate_function(kiln_graph *g, kiln_function_kind kind, kiln_value x);
 

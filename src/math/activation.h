@@ -14,6 +14,8 @@
 
 typedef KILN_REAL kiln_real;
 #define KILN_R(constant) ((kiln_real)(constant))
+#define KILN_SQRT(x) (sizeof(kiln_real) == 4 ? sqrtf((float)(x)) : (kiln_real)sqrt((double)(x)))
+#define KILN_FLOOR(x) (sizeof(kiln_real) == 4 ? floorf((float)(x)) : (kiln_real)floor((double)(x)))
 #define KILN_HOT KILN_INLINE __attribute__((always_inline))
 
 KILN_HOT kiln_real kiln_logistic(kiln_real x)
@@ -67,7 +69,7 @@ KILN_HOT kiln_real kiln_activate(kiln_activation f, kiln_real x)
                : x > 4 ? KILN_R(0.01) * (x - 4) + 1
                        : x / 8 + KILN_R(0.5);
     case KILN_STAIR: {
-        const kiln_real pairs = (kiln_real)floor(x / 2), rest = x - 2 * pairs;
+        const kiln_real pairs = KILN_FLOOR(x / 2), rest = x - 2 * pairs;
         return pairs + (rest < 1 ? 0 : rest - 1);
     }
     default: return KILN_EXP(x);
@@ -106,7 +108,7 @@ KILN_HOT kiln_real kiln_activation_slope(kiln_activation f, kiln_real x)
     }
     case KILN_LHTAN: return x > 0 && x < 1 ? 1 : KILN_R(0.001);
     case KILN_PLSE: return x < -4 || x > 4 ? KILN_R(0.01) : KILN_R(0.125);
-    case KILN_STAIR: return x - 2 * (kiln_real)floor(x / 2) < 1 ? 0 : 1;
+    case KILN_STAIR: return x - 2 * KILN_FLOOR(x / 2) < 1 ? 0 : 1;
     default: return KILN_EXP(x);
     }
 }

@@ -9,8 +9,8 @@ static kiln_view view_of(const kiln_plan *plan, kiln_value value)
 {
     const kiln_home *home = &plan->homes[value];
     kiln_view view = home->view;
-    view.data = (void *)((uintptr_t)plan->homes[home->root].data +
-                         home->offset); // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    view.data = (void *)((uintptr_t)plan->homes[home->root].data + home->offset);
     return view;
 }
 

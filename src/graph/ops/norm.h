@@ -20,7 +20,7 @@ KILN_INLINE kiln_norm_channel kiln_norm_channel_of(const kiln_call *call, int64_
     if (call->attr.norm.own_moments) variance -= variance / (kiln_real)kiln_pixels(&call->in[0]);
     kiln_norm_channel n;
     n.mean = kiln_channel_value(call, KILN_NORM_MEAN, c);
-    n.inverse_deviation = 1 / (kiln_real)sqrt(variance + call->attr.norm.epsilon);
+    n.inverse_deviation = 1 / KILN_SQRT(variance + call->attr.norm.epsilon);
     n.scale = kiln_channel_value(call, KILN_NORM_GAMMA, c) * n.inverse_deviation;
     n.shift = kiln_channel_value(call, KILN_NORM_BETA, c) - n.mean * n.scale;
     return n;

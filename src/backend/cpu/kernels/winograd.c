@@ -2,8 +2,6 @@
  * tiles and a panel of filters; the block's transformed input stays in the cache for all panels. */
 #include "backend/cpu/kernels/winograd.h"
 
-#include <stdlib.h>
-
 enum { MOST_TILES = 60 };
 
 typedef struct job {
@@ -18,8 +16,6 @@ typedef struct job {
     float *scratch;
     size_t worker_floats, shared_floats;
 } job;
-
-#define ENV(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 static job job_of(const kiln_convolution *c, int size, int threads)
 {
@@ -196,7 +192,7 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
         const float work = (float)j.tiles * ((float)c->depth * (float)padded(c->count) +
                                              24.f * (float)(c->depth + c->count));
         const float arithmetic = 2 * (float)j.points * work / FLOPS_PER_MICROSECOND;
-        const float fetching = (float)stored * sizeof(float) / ENV("BW", 20000);
+        const float fetching = (float)stored * sizeof(float) / BYTES_PER_MICROSECOND;
         tactic.scratch_bytes =
             (j.shared_floats + j.worker_floats * kiln_cpu_threads(cpu)) * sizeof(float);
         tactic.packed_bytes = (kiln_bias_floats(c) + odd_lines(c->depth) + stored) * sizeof(float);
