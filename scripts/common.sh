@@ -8,11 +8,11 @@ build_packages=(
     build-essential cmake ninja-build pkg-config
     libpthreadpool-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev
-    libjansson-dev libyaml-dev libxxhash-dev
+    libjansson-dev libyaml-dev libxxhash-dev zlib1g-dev
     libcairo2-dev fonts-dejavu-core
 )
 test_packages=(
-    "${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv
+    "${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv dataset-fashion-mnist
     libavcodec-dev libavutil-dev libswscale-dev # large, and optional in a build
 )
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)

@@ -1,7 +1,7 @@
 kiln_add_sources(*.c)
 
 pkg_check_modules(DATA_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL
-                  libjpeg libpng libexif yaml-0.1 jansson libxxhash)
+                  libjpeg libpng libexif yaml-0.1 jansson libxxhash zlib)
 target_link_libraries(kiln_core PUBLIC PkgConfig::DATA_LIBRARIES pthreadpool ${CMAKE_DL_LIBS})
 
 # Only the headers are needed here: the libraries are loaded when an image calls for them.
