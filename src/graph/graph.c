@@ -30,7 +30,10 @@ void kiln_graph_release(kiln_graph *g)
 
 void kiln_graph_clone(const kiln_graph *from, kiln_graph *to)
 {
-    *to = (kiln_graph){.layer = from->layer, .status = from->status, .error = from->error};
+    *to = (kiln_graph){.layer = from->layer,
+                       .parameter_dtype = from->parameter_dtype,
+                       .status = from->status,
+                       .error = from->error};
     CLONE(values)
     CLONE(nodes)
     CLONE(inputs)
@@ -81,7 +84,8 @@ kiln_value kiln_graph_parameter(kiln_graph *g, int index, kiln_shape shape)
     for (size_t v = 0; v < g->values.count; v++)
         if (g->values.items[v].origin == KILN_PARAMETER && g->values.items[v].index == index)
             return (kiln_value)v;
-    return add_value(g, (kiln_value_info){KILN_F32, shape, KILN_PARAMETER, index, .wide = true});
+    return add_value(
+        g, (kiln_value_info){g->parameter_dtype, shape, KILN_PARAMETER, index, .wide = true});
 }
 
 int kiln_graph_output(kiln_graph *g, kiln_value value)

@@ -36,7 +36,8 @@ typedef struct kiln_graph {
     KILN_LIST(kiln_value_info) values;
     KILN_LIST(kiln_node) nodes;
     KILN_LIST(kiln_value) inputs, outputs;
-    int layer; /* given to new nodes */
+    int layer;                  /* given to new nodes */
+    kiln_dtype parameter_dtype; /* given to new parameters */
     kiln_status status;
     kiln_error error;
 } kiln_graph;

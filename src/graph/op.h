@@ -68,8 +68,9 @@
       augment_degrade) /* x, scenes, labels, counts, controls, [x blurred along */                 \
     /* rows] -> y: without the last operand, that blur; with it, the rest and the noise */         \
     /* update.c */                                                                                 \
-    X(UPDATE, update) /* gradients, rules, controls, and in place: parameters, velocity, average   \
-                       */
+    X(DESCEND, descend) /* as UPDATE, with a kiln_descent, and squares for the average */          \
+    X(UPDATE, update)   /* gradients, rules, controls, and in place: parameters, velocity, average \
+                         */
 
 #define KILN_OP_ID(ID, name) KILN_OP_##ID,
 typedef enum kiln_op_id { KILN_OPS(KILN_OP_ID) KILN_OP_COUNT } kiln_op_id;

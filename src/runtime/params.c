@@ -2,6 +2,7 @@
 
 #include "base/pages.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 void kiln_params_init(kiln_params *params)
@@ -24,7 +25,8 @@ int kiln_params_add(kiln_params *params, const kiln_param *param)
     kiln_param placed = *param;
     placed.offset = params->floats;
     if (!KILN_PUSH(params->list, placed)) return -1;
-    params->floats += KILN_ROUND_UP((size_t)kiln_shape_count(&param->shape), KILN_PARAM_BLOCK);
+    params->floats += KILN_ROUND_UP((size_t)kiln_shape_count(&param->shape), KILN_PARAM_BLOCK) *
+                      kiln_dtype_size(params->dtype) / sizeof(float);
     return (int)params->list.count - 1;
 }
 
@@ -37,7 +39,17 @@ kiln_status kiln_params_allocate(kiln_params *params, kiln_error *err)
 kiln_view kiln_params_view(const kiln_params *params, float *base, int index)
 {
     const kiln_param *param = &params->list.items[index];
-    return kiln_view_native(base + param->offset, KILN_F32, &param->shape, 0);
+    return kiln_view_native(base + param->offset, params->dtype, &param->shape, 0);
+}
+
+bool kiln_params_finite(const kiln_params *params)
+{
+    const kiln_view all = {params->host, params->dtype};
+    const size_t count = params->floats * sizeof(float) / kiln_dtype_size(params->dtype);
+    bool finite = true;
+    for (size_t i = 0; i < count; i++)
+        finite &= isfinite(kiln_load(&all, (int64_t)i));
+    return finite;
 }
 
 static kiln_param_copy *copy_on(kiln_params *params, const kiln_device *device)

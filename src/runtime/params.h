@@ -1,4 +1,4 @@
-/* A model's parameters: one flat float32 array on the host, with a copy on each device that uses
+/* A model's parameters: one flat array on the host, with a copy on each device that uses
  * them. Plans share those copies, and renew what they derive from them when `version` changes. */
 #pragma once
 
@@ -25,7 +25,7 @@ typedef struct kiln_param {
     size_t offset;    /* in floats; set by kiln_params_add() */
 } kiln_param;
 
-/* Every parameter starts at a multiple of this many floats. */
+/* Every parameter starts at a multiple of this many values. */
 enum { KILN_PARAM_BLOCK = 64 };
 
 typedef struct kiln_param_copy {
@@ -35,6 +35,8 @@ typedef struct kiln_param_copy {
 
 typedef struct kiln_params {
     KILN_LIST(kiln_param) list;
+    kiln_dtype
+        dtype; /* f32, unless set to f64 before any is added: a value then spans two floats */
     size_t floats;
     float *host;
     uint64_t version, host_version;
@@ -57,6 +59,9 @@ kiln_view kiln_params_view(const kiln_params *params, float *base, int index);
 
 /* Brings `host` up to date, as training leaves the newest values on its device. */
 kiln_status kiln_params_fetch(kiln_params *params, kiln_error *err);
+
+/* Whether all the values in `host` are. */
+bool kiln_params_finite(const kiln_params *params);
 
 /* Brings the device's copy up to date and gives its address, which never changes. */
 kiln_status kiln_params_send(kiln_params *params, kiln_device *device, float **base,

@@ -1,5 +1,6 @@
 #include "train/checkpoint.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -29,7 +30,7 @@ static const kiln_buffer *buffer_of(const kiln_optimiser *o, int set)
 
 static int set_count(const kiln_optimiser *o)
 {
-    return o->average.data ? SETS : AVERAGE;
+    return o->average.data ? SETS : o->velocity.data ? AVERAGE : VELOCITY;
 }
 
 static kiln_status write_file(const char *path, const kiln_run_state *state,
@@ -48,8 +49,14 @@ static kiln_status write_file(const char *path, const kiln_run_state *state,
                                       {"step", step.text},
                                       {"seconds", seconds.text},
                                       {"model_hash", model.text},
-                                      {"weights_hash", weights.text}};
-    return kiln_safetensors_write(path, tensors, count, metadata, KILN_LENGTH(metadata), err);
+                                      {"weights_hash", weights.text},
+                                      state->notes[0],
+                                      state->notes[1],
+                                      state->notes[2]};
+    size_t keys = KILN_LENGTH(metadata);
+    while (!metadata[keys - 1].key)
+        keys--;
+    return kiln_safetensors_write(path, tensors, count, metadata, keys, err);
 }
 
 kiln_status kiln_checkpoint_write(const char *path, const kiln_run_state *state,
@@ -57,10 +64,10 @@ kiln_status kiln_checkpoint_write(const char *path, const kiln_run_state *state,
 {
     const kiln_params *params = o->params;
     const size_t count = params->list.count;
-    float *copies = malloc((set_count(o) - 1) * o->velocity.bytes);
-    name *names = calloc(SETS * count, sizeof *names);
+    float *copies = malloc((set_count(o) - 1) * o->velocity.bytes + 1);
+    name *names = calloc(SETS * count + 1, sizeof *names);
     kiln_named_view *tensors = calloc(SETS * count + 1, sizeof *tensors);
-    uint8_t *loaded = malloc(count);
+    uint8_t *loaded = malloc(count + 1);
     kiln_status status = copies && names && tensors && loaded ? KILN_OK : kiln_out_of_memory(err);
     size_t used = 0;
     for (int set = 0; set < set_count(o) && !status; set++) {
@@ -93,7 +100,7 @@ static kiln_status read_tensor(const kiln_safetensors *file, const char *key, co
 {
     const kiln_view *stored = kiln_safetensors_tensor(file, key);
     if (!stored || !kiln_shape_equal(&stored->shape, &to->shape))
-        return kiln_fail(err, KILN_BAD_FILE, "it has no %s of %s, so it is not from this model.cfg",
+        return kiln_fail(err, KILN_BAD_FILE, "it has no %s of %s, so it is not from this model",
                          key, kiln_shape_print(&to->shape).text);
     kiln_view_copy(to, stored);
     return KILN_OK;
@@ -140,7 +147,7 @@ kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_par
         return kiln_fail(err, KILN_BAD_FILE, "it is not a Kiln checkpoint");
     KILN_TRY(read_set(file, WEIGHTS, params, params->host, err));
     if (loaded->shape.rank != 1 || kiln_count(loaded) != (int64_t)params->list.count)
-        return kiln_fail(err, KILN_BAD_FILE, "it has other layers than model.cfg");
+        return kiln_fail(err, KILN_BAD_FILE, "it has other layers than this model");
     for (size_t i = 0; i < params->list.count; i++)
         params->list.items[i].loaded = kiln_load(loaded, (int64_t)i) != 0;
     kiln_params_changed(params, NULL);
@@ -160,4 +167,19 @@ kiln_status kiln_checkpoint_restore_optimiser(const kiln_safetensors *file, kiln
     }
     free(values);
     return status;
+}
+
+kiln_status kiln_claim_folder(const char *folder, kiln_error *err)
+{
+    static const char *const names[] = {"checkpoint.safetensors", "model.weights", "model.cfg",
+                                        "model.names", "log.jsonl"};
+    for (int i = 0; i < KILN_LENGTH(names); i++) {
+        kiln_path path;
+        KILN_TRY(kiln_path_format(&path, err, "%s/%s", folder, names[i]));
+        if (kiln_is_file(path.text))
+            return kiln_fail(err, KILN_INVALID,
+                             "%s already holds %s; resume that run, or choose another folder",
+                             folder, names[i]);
+    }
+    return kiln_make_folder(folder, err);
 }

@@ -12,9 +12,11 @@ typedef struct kiln_run_state {
     int passes;
     kiln_progress progress; /* of the last step done */
     kiln_origin_marks origin;
+    kiln_metadata notes[3]; /* written as well, as far as they have keys; not restored */
 } kiln_run_state;
 
-/* The parameters' host values must be current. */
+/* The parameters' host values must be current. An optimiser with no buffers gives a file of
+ * weights alone. */
 kiln_status kiln_checkpoint_write(const char *path, const kiln_run_state *state,
                                   const kiln_optimiser *optimiser, kiln_error *err);
 
@@ -23,3 +25,6 @@ kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_par
                                           kiln_run_state *state, kiln_error *err);
 kiln_status kiln_checkpoint_restore_optimiser(const kiln_safetensors *file,
                                               kiln_optimiser *optimiser, kiln_error *err);
+
+/* Makes the folder of a new run, and fails if it holds the files of another. */
+kiln_status kiln_claim_folder(const char *folder, kiln_error *err);

@@ -26,6 +26,11 @@ kiln_status kiln_log_append(kiln_log *log, const kiln_progress *p, kiln_error *e
                     p->map50_95);
     kiln_format(line, sizeof line, "{\"step\":%d,\"loss\":%.7g,\"rate\":%.7g,\"seconds\":%.3f%s}\n",
                 p->step, p->loss, p->rate, p->seconds, scores);
+    return kiln_log_write(log, line, err);
+}
+
+kiln_status kiln_log_write(kiln_log *log, const char *line, kiln_error *err)
+{
     return fputs(line, log->stream) < 0 || fflush(log->stream) != 0
                ? kiln_fail_errno(err, "write", log->path.text)
                : KILN_OK;

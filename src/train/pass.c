@@ -1,51 +1,14 @@
 #include "train/pass.h"
 
-#include "graph/autodiff.h"
 #include "graph/ops.h"
 #include "math/augment.h"
 #include "plan/passes.h"
+#include "train/delivery.h"
 
-#include <limits.h>
-#include <stdlib.h>
-
-/* The graph, and the address that each of its outputs is to be bound to. */
-typedef struct builder {
-    kiln_graph g;
-    KILN_LIST(float *) addresses;
-} builder;
-
-static void deliver(builder *b, kiln_value value, float *address)
-{
-    kiln_graph_output(&b->g, kiln_keep_wide(&b->g, value));
-    if (!KILN_PUSH(b->addresses, address))
-        kiln_graph_fail(&b->g, KILN_NO_MEMORY, "out of host memory");
-}
-
-static void deliver_gradients(builder *b, const kiln_params *params, const kiln_gradient *seeds,
-                              int heads, float *gradients)
-{
-    const int count = (int)params->list.count;
-    kiln_gradient *wanted = calloc(count + 1, sizeof *wanted);
-    if (!wanted) {
-        kiln_graph_fail(&b->g, KILN_NO_MEMORY, "out of host memory");
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        const kiln_param *p = &params->list.items[i];
-        if (p->role <= KILN_PARAM_OFFSET && p->frozen_until != INT_MAX)
-            wanted[i].value = kiln_graph_parameter(&b->g, i, p->shape);
-    }
-    kiln_differentiate(&b->g, seeds, heads, wanted, count);
-    for (int i = 0; i < count; i++)
-        if (wanted[i].gradient)
-            deliver(b, wanted[i].gradient, gradients + params->list.items[i].offset);
-    free(wanted);
-}
-
-static kiln_status build(builder *b, const kiln_model *model, const kiln_image_attr *images,
+static kiln_status build(kiln_delivery *d, const kiln_model *model, const kiln_image_attr *images,
                          const kiln_pass_targets *targets, kiln_built *built, kiln_error *err)
 {
-    kiln_graph *g = &b->g;
+    kiln_graph *g = &d->g;
     const kiln_ragged_value frames = kiln_ragged_input(g), labels = kiln_ragged_input(g);
     const kiln_value picks =
         kiln_graph_input(g, KILN_I32, KILN_SHAPE(images->batch, KILN_SCENE_LAYERS));
@@ -56,8 +19,8 @@ static kiln_status build(builder *b, const kiln_model *model, const kiln_image_a
 
     for (size_t i = 0; i < built->tracked.count; i++) {
         const kiln_tracked *tracked = &built->tracked.items[i];
-        deliver(b, tracked->value,
-                targets->gradients + model->params.list.items[tracked->param].offset);
+        kiln_deliver(d, tracked->value,
+                     targets->gradients + model->params.list.items[tracked->param].offset);
     }
     kiln_gradient seeds[KILN_MAX_HEADS];
     for (int h = 0; h < built->head_count; h++) {
@@ -65,12 +28,12 @@ static kiln_status build(builder *b, const kiln_model *model, const kiln_image_a
         g->layer = head->layer;
         const kiln_head_loss loss =
             kiln_head_loss_of(g, head->raw, truth, head->class_weights, &head->head, &head->loss);
-        deliver(b, loss.terms, targets->terms + (ptrdiff_t)h * KILN_TERM_PITCH);
+        kiln_deliver(d, loss.terms, targets->terms + (ptrdiff_t)h * KILN_TERM_PITCH);
         seeds[h] = (kiln_gradient){head->raw, loss.gradient};
     }
     kiln_fuse_norms(g);
     kiln_chain_pools(g);
-    deliver_gradients(b, &model->params, seeds, built->head_count, targets->gradients);
+    kiln_deliver_gradients(d, &model->params, seeds, built->head_count, targets->gradients);
     return kiln_graph_check(g, err);
 }
 
@@ -79,17 +42,14 @@ kiln_status kiln_pass_create(kiln_model *model, kiln_device *device,
                              const kiln_pass_targets *targets, kiln_pass *out, kiln_error *err)
 {
     *out = (kiln_pass){{images->width, images->height}};
-    builder b = {0};
+    kiln_delivery d = {0};
     kiln_built built = {0};
-    kiln_graph_init(&b.g);
-    kiln_status status = build(&b, model, images, targets, &built, err);
-    if (!status) status = kiln_plan_create(&b.g, &model->params, device, options, &out->plan, err);
-    for (size_t i = 0; !status && i < b.addresses.count; i++)
-        kiln_plan_bind_output(out->plan, (int)i, b.addresses.items[i]);
+    kiln_graph_init(&d.g);
+    kiln_status status = build(&d, model, images, targets, &built, err);
+    if (!status) status = kiln_delivery_plan(&d, &model->params, device, options, &out->plan, err);
     for (; out->heads < built.head_count; out->heads++)
         out->losses[out->heads] = built.heads[out->heads].loss;
     kiln_built_release(&built);
-    kiln_graph_release(&b.g);
-    free(b.addresses.items);
+    kiln_delivery_release(&d);
     return status;
 }

@@ -146,8 +146,9 @@ static kiln_status set_up(kiln_stepper *s, const kiln_stepper_options *options, 
         KILN_ROUND_UP(sizeof(exchange) + sizeof(int32_t) * KILN_SCENE_LAYERS * supply.batch, 64);
     KILN_TRY(
         kiln_buffer_zeroed(s->device, KILN_DEVICE_MEMORY, s->exchange_bytes, &s->on_device, err));
-    KILN_TRY(kiln_optimiser_init(&s->optimiser, s->model, s->device,
-                                 &((exchange *)s->on_device.data)->controls, err));
+    KILN_TRY(kiln_optimiser_init(&s->optimiser, &s->model->params, s->device, KILN_OP_UPDATE,
+                                 recipe->ema_alpha > 0, &((exchange *)s->on_device.data)->controls,
+                                 err));
     s->passes = options->passes ? options->passes : recipe->subdivisions;
     s->images = supply.batch / s->passes;
     if (!options->passes) KILN_TRY(fit_memory(s, supply.batch, &options->notices, err));

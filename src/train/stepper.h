@@ -2,6 +2,7 @@
  * later, so the device never waits for it. */
 #pragma once
 
+#include "formats/model.h"
 #include "train/optimiser.h"
 #include "train/supply.h"
 

@@ -28,21 +28,6 @@ typedef struct run {
     bool stopping;
 } run;
 
-static kiln_status require_unused_folder(const char *folder, kiln_error *err)
-{
-    static const char *const names[] = {"checkpoint.safetensors", "model.weights", "model.cfg",
-                                        "model.names", "log.jsonl"};
-    for (int i = 0; i < KILN_LENGTH(names); i++) {
-        kiln_path path;
-        KILN_TRY(kiln_path_format(&path, err, "%s/%s", folder, names[i]));
-        if (kiln_is_file(path.text))
-            return kiln_fail(err, KILN_INVALID,
-                             "%s already holds %s; resume that run, or choose another folder",
-                             folder, names[i]);
-    }
-    return kiln_make_folder(folder, err);
-}
-
 static kiln_status create_stepper(run *r, kiln_error *err)
 {
     const kiln_train_options *o = r->options;
@@ -79,10 +64,7 @@ static kiln_status save(run *r, kiln_error *err)
 {
     kiln_params *params = &r->model->params;
     KILN_TRY(kiln_params_fetch(params, err));
-    bool finite = true;
-    for (size_t i = 0; i < params->floats; i++)
-        finite &= isfinite(params->host[i]);
-    if (!finite) return diverged(r->state.progress.step, err);
+    if (!kiln_params_finite(params)) return diverged(r->state.progress.step, err);
     r->model->images_seen = (uint64_t)r->state.progress.step * r->model->recipe.batch;
     KILN_TRY(kiln_model_save(r->model, r->options->folder, err));
     KILN_TRY(kiln_checkpoint_write(r->checkpoint.text, &r->state,
@@ -94,7 +76,7 @@ static kiln_status save(run *r, kiln_error *err)
 /* Saving step 0 proves that the folder takes the files, and lets any run be resumed. */
 static kiln_status begin(run *r, kiln_error *err)
 {
-    KILN_TRY(require_unused_folder(r->options->folder, err));
+    KILN_TRY(kiln_claim_folder(r->options->folder, err));
     KILN_TRY(kiln_tailor_model(r->dataset, r->device, r->options, &r->model, err));
     KILN_TRY(kiln_mark_origin(kiln_model_to_train(r->device, r->options), r->options->weights,
                               &r->state.origin, err));

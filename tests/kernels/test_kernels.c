@@ -49,6 +49,7 @@ static const row rows[] = {
     {"augment_paint", KILN_OP_AUGMENT_PAINT, test_image_call, 12},
     {"augment_degrade", KILN_OP_AUGMENT_DEGRADE, test_image_call, 6},
     {"update", KILN_OP_UPDATE, test_update_call, 10},
+    {"descend", KILN_OP_DESCEND, test_descend_call, 5},
     {"overflow in conv", KILN_OP_CONV, test_large_conv, 10},
     {"overflow in binary", KILN_OP_BINARY, test_large_call, 8},
     {"overflow in activation", KILN_OP_ACTIVATION, test_large_call, 8},

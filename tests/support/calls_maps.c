@@ -246,19 +246,33 @@ void test_slice_call(test_call *call)
     test_map(call, 0, shape);
 }
 
-void test_update_call(test_call *call)
+static void add_update_operands(test_call *call, float least_average)
 {
     const int blocks = test_between(call->dice, 1, 700);
     const kiln_shape shape = KILN_SHAPE(blocks, KILN_PARAM_BLOCK);
     test_floats(call, KILN_UPDATE_GRADIENTS, shape, -1, 1, 24);
     for (int i = KILN_UPDATE_WEIGHTS; i <= KILN_UPDATE_AVERAGE - (call->round % 5 == 4); i++)
-        test_floats(call, i, shape, -1, 1, 24);
-    test_controls(call, KILN_UPDATE_CONTROLS);
+        test_floats(call, i, shape, i == KILN_UPDATE_AVERAGE ? least_average : -1, 1, 24);
     kiln_rule *rules =
         test_operand(call, KILN_UPDATE_RULES, KILN_U8, KILN_SHAPE(blocks * sizeof *rules));
     for (int i = 0; i < blocks; i++)
         rules[i] = (kiln_rule){test_between(call->dice, KILN_KEEP, KILN_TRACK_FRESH), i % 5,
                                i % 2 ? 1 : 0.5f, i % 3 > 0};
+}
+
+void test_update_call(test_call *call)
+{
+    add_update_operands(call, -1);
+    test_controls(call, KILN_UPDATE_CONTROLS);
+}
+
+void test_descend_call(test_call *call)
+{
+    add_update_operands(call, 0.1f);
+    kiln_descent *d = test_operand(call, KILN_UPDATE_CONTROLS, KILN_U8, KILN_SHAPE(sizeof *d));
+    const double add_squares = kiln_present(&call->in[KILN_UPDATE_AVERAGE]) ? 0.01 : 0;
+    *d = (kiln_descent){0.1,  0.05, 0.01,           0.9, 0.1, 0.99, add_squares, 1.5,
+                        1e-8, 0.1,  call->round & 1};
 }
 
 /* Each op is set to double one value, or to add it to itself. */

@@ -17,3 +17,5 @@ static int64_t items(const kiln_call *call)
 
 const kiln_op kiln_op_update = {
     .required = 5, .changed_inputs = 7u << KILN_UPDATE_WEIGHTS, .shape = shape, .items = items};
+const kiln_op kiln_op_descend = {
+    .required = 5, .changed_inputs = 7u << KILN_UPDATE_WEIGHTS, .shape = shape, .items = items};

@@ -1,7 +1,8 @@
-/* The reference for the update of all parameters, which are blocks x KILN_PARAM_BLOCK floats. */
+/* References for the updates of all parameters, which are blocks x KILN_PARAM_BLOCK values. */
 #pragma once
 
 #include "graph/op.h"
+#include "math/descent.h"
 #include "math/update.h"
 
 enum {
@@ -35,4 +36,24 @@ KILN_INLINE void kiln_update_run(const kiln_call *call, int64_t block, int64_t f
 KILN_INLINE void kiln_reference_update(const kiln_call *call, int64_t item)
 {
     kiln_update_run(call, item / call->in[0].shape.dims[1], item, 1);
+}
+
+KILN_INLINE void kiln_reference_descend(const kiln_call *call, int64_t item)
+{
+    const kiln_view *weights = &call->in[KILN_UPDATE_WEIGHTS],
+                    *velocity = &call->in[KILN_UPDATE_VELOCITY],
+                    *squares = &call->in[KILN_UPDATE_AVERAGE];
+    const kiln_descent *descent = (const kiln_descent *)call->in[KILN_UPDATE_CONTROLS].data;
+    const kiln_rule *rule =
+        (const kiln_rule *)call->in[KILN_UPDATE_RULES].data + item / weights->shape.dims[1];
+    const double gradient = kiln_load(&call->in[KILN_UPDATE_GRADIENTS], item);
+    kiln_descending x = {kiln_load(weights, item), kiln_load(velocity, item),
+                         kiln_present(squares) ? kiln_load(squares, item) : 0};
+    if (rule->kind == KILN_LEARN)
+        kiln_descend(descent, rule->decay, gradient, &x);
+    else if (rule->kind != KILN_KEEP)
+        x.weight += descent->tracking * (gradient - x.weight);
+    kiln_store(weights, item, x.weight);
+    kiln_store(velocity, item, x.velocity);
+    if (kiln_present(squares)) kiln_store(squares, item, x.squares);
 }
