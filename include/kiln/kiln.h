@@ -7,9 +7,11 @@
 #include <kiln/detect.h>
 #include <kiln/device.h>
 #include <kiln/image.h>
+#include <kiln/layers.h>
 #include <kiln/model.h>
 #include <kiln/network.h>
 #include <kiln/ragged.h>
+#include <kiln/readers.h>
 #include <kiln/tensor.h>
 #include <kiln/train.h>
 
