@@ -2,6 +2,8 @@
 # lacks its data exits with 77.
 set(demo ${CMAKE_CURRENT_BINARY_DIR}/kiln-demo)
 set(detect_arguments ${demo}/run/model ${demo}/run/unseen/1.jpg)
+set(csv_mlp_arguments ${CMAKE_CURRENT_SOURCE_DIR}/spirals.csv)
+set(fashion_mnist_arguments 2 2000)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 foreach(source ${sources})
