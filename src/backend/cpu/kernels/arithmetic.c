@@ -19,7 +19,8 @@ typedef struct runs {
 
 #define EACH(r, ...)                                                                               \
     do {                                                                                           \
-        _Pragma("omp simd") for (int64_t i = 0; i < (r).count; i++)(r).y[i] = __VA_ARGS__;         \
+        for (int64_t i = 0; i < (r).count; i++)                                                    \
+            (r).y[i] = __VA_ARGS__;                                                                \
     } while (0)
 
 HOT void activate_run(kiln_activation f, runs r)

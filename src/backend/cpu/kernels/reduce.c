@@ -37,7 +37,8 @@ HOT double join(bool maximum, double total, double value)
 
 HOT vec join_vectors(bool maximum, vec total, vec value)
 {
-    return maximum ? choose((value > total) | (value != value), value, total) : total + value;
+    const ivec is_number = value >= splat(-INFINITY);
+    return maximum ? choose((value > total) | ~is_number, value, total) : total + value;
 }
 
 /* Joins each of `width` columns of `count` rows to its total. */
@@ -76,7 +77,7 @@ HOT void reduce_line(bool maximum, const job *j, int64_t line)
     const float *x = (const float *)j->call->in[0].data +
                      kiln_sweep_offset(s, X, j->axis + 1, outer) + first * step + k;
     double totals[BLOCK];
-    for (int i = 0; i < BLOCK && i < width + LANES; i++)
+    for (int i = 0; i < (j->axis ? BLOCK : LANES); i++)
         totals[i] = maximum ? -INFINITY : 0;
     if (j->axis) {
         join_rows(maximum, x, step, count, width, totals);
