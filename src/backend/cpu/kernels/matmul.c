@@ -5,8 +5,8 @@
 
 #include "graph/ops/matmul.h"
 
-/* A block is whole tiles of any height. b is packed in squares, in case it is transposed. */
-enum { BLOCK = 48, SQUARE = 64, A = 0, B = 1 };
+/* A block is whole tiles of any height. */
+enum { BLOCK = 48, A = 0, B = 1 };
 
 typedef struct job {
     const kiln_launch *launch;
@@ -73,10 +73,8 @@ static void pack_task(const void *argument, int64_t index, int worker)
     const int64_t matrix = index / j->panels, column = index % j->panels * PANEL;
     const int64_t count = KILN_MIN(PANEL, j->columns - column);
     const kiln_index at = start_of(&call->in[B], matrix);
-    for (int64_t d = 0; d < j->depth; d += SQUARE)
-        kiln_copy_matrix(
-            (kiln_matrix){panel_of(j, matrix, column) + d * padded(count), padded(count), 1},
-            operand_at(call, B, &at, d, column), KILN_MIN(SQUARE, j->depth - d), count);
+    kiln_copy_matrix((kiln_matrix){panel_of(j, matrix, column), padded(count), 1},
+                     operand_at(call, B, &at, 0, column), j->depth, count);
 }
 
 static bool has_strided_rows(const kiln_call *call)
@@ -98,10 +96,8 @@ static void straighten_task(const void *argument, int64_t index, int worker)
     const kiln_call *call = &j->launch->call;
     const int64_t matrix = index / j->blocks, row = index % j->blocks * BLOCK;
     const kiln_index at = start_of(&call->in[A], matrix);
-    kiln_matrix to = straightened(j, matrix, row);
-    for (int64_t d = 0; d < j->depth; d += SQUARE, to.data += SQUARE)
-        kiln_copy_matrix(to, operand_at(call, A, &at, row, d), KILN_MIN(BLOCK, j->rows - row),
-                         KILN_MIN(SQUARE, j->depth - d));
+    kiln_copy_matrix(straightened(j, matrix, row), operand_at(call, A, &at, row, 0),
+                     KILN_MIN(BLOCK, j->rows - row), j->depth);
 }
 
 static void multiply_task(const void *argument, int64_t index, int worker)

@@ -1,8 +1,7 @@
 /* Ops that only move elements, each as copies between two views of one shape. */
 #include "backend/cpu/kernels/sweep.h"
 
-/* A transposed tile of both views should fit the first-level cache. */
-enum { TILE = 64, TO = 0, FROM = 1 };
+enum { TO = 0, FROM = 1 };
 
 /* The sweep's first two axes are cut into tiles. */
 typedef struct job {

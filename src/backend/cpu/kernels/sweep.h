@@ -43,6 +43,9 @@ HOT void kiln_scatter(float *first, int64_t step, int64_t count, const float *ru
         first[i * step] = run[i];
 }
 
+/* The side of a square that is transposed within the first-level cache. */
+enum { TILE = 64 };
+
 typedef struct kiln_matrix {
     float *data;
     int64_t row, column; /* strides */
