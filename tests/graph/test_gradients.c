@@ -23,7 +23,8 @@ static kiln_value convolution(kiln_graph *g, int variant, kiln_random *dice)
     }
     const kiln_value y = kiln_graph_input(g, KILN_F64, test_slide(&w, KILN_SHAPE(2, 4, 7, 8), 8));
     return kiln_graph_add(g, &(kiln_node){KILN_OP_CONV_TRANSPOSE,
-        {.conv = {w, groups, .output_size = {7, 8}}}, {y, filters, INPUT(4)}});
+                                          {.conv = {w, groups, .output_size = {7, 8}}},
+                                          {y, filters, INPUT(4)}});
 }
 
 static kiln_value activation(kiln_graph *g, int variant, kiln_random *dice)
@@ -38,7 +39,8 @@ static kiln_value batch_norm(kiln_graph *g, int variant, kiln_random *dice)
     (void)dice;
     const kiln_value x = MAP(), gamma = INPUT(4), beta = INPUT(4);
     const kiln_value stored = kiln_fill(g, KILN_F64, KILN_SHAPE(4), 0.7);
-    const kiln_moments moments = variant & 1 ? kiln_moments_of(g, x) : (kiln_moments){stored, stored};
+    const kiln_moments moments =
+        variant & 1 ? kiln_moments_of(g, x) : (kiln_moments){stored, stored};
     kiln_value y = kiln_batch_norm(g, x, gamma, beta, moments, 1e-5f);
     if (variant & 2) y = kiln_apply(g, y, test_activation(KILN_MISH));
     return variant & 4 ? kiln_binary(g, KILN_ADD, y, variant & 8 ? x : MAP()) : y;
@@ -99,9 +101,43 @@ static kiln_value branches(kiln_graph *g, int variant, kiln_random *dice)
     kiln_value parts[4];
     for (int i = 0; i < KILN_LENGTH(parts); i++) {
         const int start = test_between(dice, 0, length - 1);
-        parts[i] = test_one_in(dice, 4) ? x : kiln_slice(g, x, axis, start, test_between(dice, 1, length - start));
+        parts[i] = test_one_in(dice, 4)
+                       ? x
+                       : kiln_slice(g, x, axis, start, test_between(dice, 1, length - start));
     }
     return kiln_concat(g, parts, KILN_LENGTH(parts), axis);
+}
+
+static kiln_value function(kiln_graph *g, int variant, kiln_random *dice)
+{
+    (void)dice;
+    const kiln_value positive = kiln_affine(g, MAP(), 1, 2);
+    if (variant < KILN_FUNCTION_KINDS) return kiln_evaluate_function(g, variant, positive);
+    return kiln_power(g, positive, INPUT(2, 1, 7, 8));
+}
+
+static kiln_value product(kiln_graph *g, int variant, kiln_random *dice)
+{
+    (void)dice;
+    const kiln_value a = variant & 1 ? INPUT(2, 5, 3) : INPUT(2, 3, 5);
+    return kiln_matmul(g, a, variant & 2 ? INPUT(1, 4, 5) : INPUT(2, 5, 4), variant & 1,
+                       variant & 2);
+}
+
+static kiln_value general(kiln_graph *g, int variant, kiln_random *dice)
+{
+    (void)dice;
+    const kiln_value x = MAP();
+    switch (variant) {
+    case 0: return kiln_log_softmax(g, x, 1);
+    case 1: return kiln_lrn(g, x, (kiln_lrn_attr){3, 0.5, 0.75, 1});
+    case 2: return kiln_resize(g, x, 10, 5, 0);
+    case 3: return kiln_take(g, x, kiln_fill(g, KILN_I64, KILN_SHAPE(3), 2), 2);
+    default: {
+        const kiln_value gamma = INPUT(8);
+        return kiln_layer_norm(g, x, gamma, INPUT(8), 3, 1e-5);
+    }
+    }
 }
 
 typedef struct row {
@@ -110,10 +146,23 @@ typedef struct row {
     int variants;
 } row;
 
-#define ROW(build, variants) {#build, build, variants}
-static const row rows[] = {ROW(convolution, 12), ROW(activation, KILN_ACTIVATION_KINDS),
-    ROW(batch_norm, 16), ROW(binary, 16), ROW(dropout, 1), ROW(reduction, 9), ROW(softmax, 4),
-    ROW(pool, 12), ROW(movement, 8), ROW(branches, 12)};
+#define ROW(build, variants)                                                                       \
+    {                                                                                              \
+#build, build, variants                                                                    \
+    }
+static const row rows[] = {ROW(convolution, 12),
+                           ROW(activation, KILN_ACTIVATION_KINDS),
+                           ROW(batch_norm, 16),
+                           ROW(binary, 16),
+                           ROW(dropout, 1),
+                           ROW(reduction, 9),
+                           ROW(softmax, 4),
+                           ROW(pool, 12),
+                           ROW(movement, 8),
+                           ROW(branches, 12),
+                           ROW(function, KILN_FUNCTION_KINDS + 1),
+                           ROW(product, 4),
+                           ROW(general, 5)};
 
 /* Output 0 is the result, and output 1 + i the gradient of input i. The last input is the seed. */
 static void build_with_gradients(kiln_graph *g, const row *r, int variant, uint64_t *ops)
@@ -158,7 +207,8 @@ static void check_gradients(const kiln_graph *g, kiln_device *device, const char
 {
     const double step = 1e-6;
     kiln_random dice = test_dice(100, variant);
-    kiln_plan *plan = test_plan(g, NULL, device, (kiln_plan_options){KILN_F32, true, KILN_TUNE_NEVER});
+    kiln_plan *plan =
+        test_plan(g, NULL, device, (kiln_plan_options){KILN_F32, true, KILN_TUNE_NEVER});
     test_values inputs = test_inputs_for(g, &dice), directions = test_inputs_for(g, &dice);
     test_values results = test_run_plan(plan, g, device, &inputs);
     for (int i = 0; i + 1 < inputs.count; i++) {
@@ -171,7 +221,8 @@ static void check_gradients(const kiln_graph *g, kiln_device *device, const char
             test_values_release(&moved);
             move(&inputs.at[i], &directions.at[i], -side * step);
         }
-        const double measured = rise / (2 * step), slope = dot(&results.at[1 + i], &directions.at[i]);
+        const double measured = rise / (2 * step),
+                     slope = dot(&results.at[1 + i], &directions.at[i]);
         assert_that(fabs(slope - measured) <= 1e-6 * (1 + fabs(measured)),
                     "%s %d, input %d: the slope is %.9g, but differences give %.9g", name, variant,
                     i, slope, measured);

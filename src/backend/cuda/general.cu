@@ -16,7 +16,7 @@ typedef struct transfer {
     divisor depth, width, height;
     uint32_t count;
     uint32_t *overflow;
-    bool holds_sums;
+
 } transfer;
 
 template <class T> static __global__ void __launch_bounds__(THREADS) move(JOB(transfer))
@@ -28,9 +28,6 @@ template <class T> static __global__ void __launch_bounds__(THREADS) move(JOB(tr
     if (thread_number() >= job.count) return;
     const bool real = k < job.channels && inside(job.from, y + job.top, x + job.left);
     float value = real ? (float)*address<T>(job.from, n, y + job.top, x + job.left, k) : 0;
-    /* Some of cuDNN's kernels stop at the largest f16 instead of overflowing. */
-    if (std::is_same_v<T, half> && job.holds_sums && !(fabsf(value) < KILN_LARGEST_F16))
-        *job.overflow = 1;
     value = kiln_activate(c.activation, c.bias ? value + c.bias[k] : value);
     if (c.has_residual)
         value += (float)kiln_load(&job.residual, n * c.residual.image + y * c.residual.row +
@@ -72,8 +69,7 @@ static kiln_status carry(void *gpu, const kiln_launch *launch, const operand *fr
                     divisor_of(to->map.width),
                     divisor_of(to->map.height),
                     (uint32_t)to->batch * to->channels * to->map.height * to->map.width,
-                    launch->overflow,
-                    through != NULL};
+                    launch->overflow};
     if (!through) job.c.after_slope = 1;
     job.c.y = to->map;
     job.residual.data = job.c.residual.data;
@@ -116,8 +112,9 @@ static int padded(int channels, int groups, kiln_dtype dtype)
     return groups == 1 && is_16_bit(dtype) ? KILN_ROUND_UP(channels, 8) : channels;
 }
 
-/* cuDNN gives its sums in the type of its operands, so those are widened for a float32 result,
- * and for the rare activations, some of which magnify rounding. */
+/* cuDNN gives its sums in the type of its operands. Those are widened for a float32 result; for the
+ * rare activations, some of which magnify rounding; and from f16, as some of its kernels turn a sum
+ * that overflows into a small finite one. */
 enum { RANK, WIDENS };
 
 static filter_layout layout_of(const kiln_convolution *c, kiln_dtype dtype, const int *config)
@@ -160,7 +157,7 @@ static staging stage(scratch *s, const operand *x, const kiln_map *y, int filter
     st.filters = take_dense(s, dtype, st.y.channels, channels / groups, w->size[0], w->size[1]);
 
     kiln_dense_convolution *d = &st.dense;
-    *d = {dtype};
+    *d = {dtype, dtype != x->dtype};
     set_dims(d->x_dims, &st.x);
     set_dims(d->y_dims, &st.y);
     set_dims(d->filter_dims, &st.filters);
@@ -260,8 +257,9 @@ static void offer_cudnn(void *gpu, const kiln_call *call, kiln_offers *offers)
         stage_gradient(&s, call, tactic.config);
         tactic.scratch_bytes = s.used;
     } else {
-        tactic.config[WIDENS] =
-            call->out[0].dtype != call->in[0].dtype || !is_common(call->attr.conv.activation);
+        tactic.config[WIDENS] = call->out[0].dtype != call->in[0].dtype ||
+                                !is_common(call->attr.conv.activation) ||
+                                call->in[0].dtype == KILN_F16;
         const phases p = phases_of(call, layout_of, tactic.config, NULL);
         if (!p.count) return;
         tactic.packed_bytes = p.packed_bytes;

@@ -82,8 +82,9 @@ static kiln_status describe(const kiln_dense_convolution *c, descriptors *d, kil
                                               CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
     CUDNN_TRY(cudnnSetConvolutionGroupCount(d->convolution, c->groups));
     /* cuDNN's default would round float32 operands to TF32. */
-    CUDNN_TRY(cudnnSetConvolutionMathType(
-        d->convolution, c->dtype == KILN_F32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
+    CUDNN_TRY(cudnnSetConvolutionMathType(d->convolution, c->dtype == KILN_F32 && !c->widened
+                                                              ? CUDNN_FMA_MATH
+                                                              : CUDNN_TENSOR_OP_MATH));
     return KILN_OK;
 }
 

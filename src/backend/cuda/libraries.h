@@ -5,6 +5,7 @@
 
 typedef struct kiln_dense_convolution {
     kiln_dtype dtype;
+    bool widened; /* float32 that came from 16 bits, which TF32 holds exactly */
     int x_dims[4], filter_dims[4], y_dims[4];
     int pad[2], stride[2], dilation[2], groups;
     void *x, *filters, *y;
