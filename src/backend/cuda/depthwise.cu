@@ -21,29 +21,28 @@ static __global__ void __launch_bounds__(THREADS / 2) convolve(JOB(depthwise))
     await_inputs();
     if (thread_number() >= job.grid.count) return;
     float sums[Run][1][8], peak = 0;
-    UNROLL for (int i = 0; i < Run; i++) unpack(fetch(job.e.bias + s.c), sums[i][0]);
+    UNROLLED_FOR (int i = 0; i < Run; i++)
+        unpack(fetch(job.e.bias + s.c), sums[i][0]);
     for (int r = 0; r < w.size[0]; r++) {
         const int y = s.y * w.stride[0] + r * w.dilation[0] - w.pad_before[0];
         if ((unsigned)y >= (unsigned)job.x.height) continue;
         const T *row = address<T>(job.x, s.n, y, 0, s.c);
-        UNROLL for (int t = 0; t < columns; t++)
-        {
+        UNROLLED_FOR (int t = 0; t < columns; t++) {
             float tap[8];
             unpack(fetch((const T *)job.filters + (r * columns + t) * job.pitch + s.c), tap);
-            UNROLL for (int i = 0; i < Run; i++)
-            {
+            UNROLLED_FOR (int i = 0; i < Run; i++) {
                 const int x = (s.x * Run + i) * w.stride[1] + t * w.dilation[1] - w.pad_before[1];
                 float v[8];
                 unpack((unsigned)x < (unsigned)job.x.width ? fetch(row + x * (int)job.x.pixel)
                                                            : group<T>{},
                        v);
-                UNROLL for (int k = 0; k < 8; k++) sums[i][0][k] += tap[k] * v[k];
+                UNROLLED_FOR (int k = 0; k < 8; k++)
+                    sums[i][0][k] += tap[k] * v[k];
             }
         }
     }
     activate<8 * Run>(job.e.activation, sums[0][0]);
-    UNROLL for (int i = 0; i < Run; i++)
-    {
+    UNROLLED_FOR (int i = 0; i < Run; i++) {
         clear_padding(sums[i][0], job.grid.channels - s.c);
         store_groups<T, 1>(job.e, {s.n, s.y, s.x * Run + i, s.x * Run + i < job.e.y.width}, s.c,
                            sums[i], &peak);

@@ -30,7 +30,8 @@ static __global__ void __launch_bounds__(THREADS) apply(JOB(elementwise))
     if (job.b.data) unpack(fetch(address<T>(job.b, s.n, y, x, s.c)), b);
     unpack(first, a);
     if (job.op == KILN_OP_BINARY) {
-        UNROLL for (int i = 0; i < 8; i++) a[i] = kiln_combine(job.kind, a[i], b[i]);
+        UNROLLED_FOR (int i = 0; i < 8; i++)
+            a[i] = kiln_combine(job.kind, a[i], b[i]);
     } else if (job.op == KILN_OP_ACTIVATION_GRAD) {
         back_through<8>(job.f, a, b);
         memcpy(a, b, sizeof a);

@@ -73,8 +73,8 @@ DEVICE target target_of(const epilogue &e, uint32_t pixel)
 DEVICE void warm_up(const epilogue &e)
 {
     uint32_t mixed = 0;
-    UNROLL for (int i = 0; i < offsetof(epilogue, moments) / 4; i += 8) mixed |=
-        ((const uint32_t *)&e)[i];
+    UNROLLED_FOR (int i = 0; i < offsetof(epilogue, moments) / 4; i += 8)
+        mixed |= ((const uint32_t *)&e)[i];
     if (mixed == 0 && e.overflow == NULL) __trap();
 }
 
@@ -85,8 +85,7 @@ DEVICE int own_channel()
 
 template <int Channels> DEVICE void start_from_bias(float *d, const float *bias, bool adds)
 {
-    UNROLL for (int i = 0; i < Channels / 8; i++)
-    {
+    UNROLLED_FOR (int i = 0; i < Channels / 8; i++) {
         const float2 b =
             adds ? *(const float2 *)(bias + i / 4 * 32 + own_channel() + i % 4 * 2) : float2{0, 0};
         d[4 * i] = d[4 * i + 2] = b.x;
@@ -96,7 +95,8 @@ template <int Channels> DEVICE void start_from_bias(float *d, const float *bias,
 
 DEVICE void gather_group(float *v, const float *d, int group, int row)
 {
-    UNROLL for (int i = 0; i < 8; i++) v[i] = d[group * 16 + i / 2 * 4 + row * 2 + i % 2];
+    UNROLLED_FOR (int i = 0; i < 8; i++)
+        v[i] = d[group * 16 + i / 2 * 4 + row * 2 + i % 2];
 }
 
 /* Adds the residual to `Groups` activated groups, 32 channels apart, and stores them. */
@@ -108,25 +108,28 @@ DEVICE void store_groups(const epilogue &e, target t, int channel, float (*v)[8]
     if (RARELY(e.residual.data)) {
         const T *from = address<T>(e.residual, t.n, t.y, t.x, channel);
         group<T> loaded[Groups] = {};
-        UNROLL for (int g = 0; g < Groups; g++) if (32 * g < left) loaded[g] = fetch(from + 32 * g);
-        UNROLL for (int g = 0; g < Groups; g++)
-        {
+        UNROLLED_FOR (int g = 0; g < Groups; g++)
+            if (32 * g < left) loaded[g] = fetch(from + 32 * g);
+        UNROLLED_FOR (int g = 0; g < Groups; g++) {
             float r[8];
             unpack(loaded[g], r);
             if (std::is_same_v<T, half>) clear_padding(r, left - 32 * g);
-            UNROLL for (int i = 0; i < 8; i++) v[g][i] += r[i];
+            UNROLLED_FOR (int i = 0; i < 8; i++)
+                v[g][i] += r[i];
         }
     }
     if (RARELY(e.after_slope != 1)) {
-        UNROLL for (int i = 0; i < 8 * Groups; i++) v[i / 8][i % 8] =
-            kiln_activate({KILN_LEAKY, e.after_slope}, v[i / 8][i % 8]);
+        UNROLLED_FOR (int i = 0; i < 8 * Groups; i++)
+            v[i / 8][i % 8] = kiln_activate({KILN_LEAKY, e.after_slope}, v[i / 8][i % 8]);
     }
     if (RARELY(e.wide)) {
         float *to = address<float>(e.y, t.n, t.y, t.x, channel);
-        UNROLL for (int g = 0; g < Groups; g++) if (32 * g < left) put(to + 32 * g, v[g], peak);
+        UNROLLED_FOR (int g = 0; g < Groups; g++)
+            if (32 * g < left) put(to + 32 * g, v[g], peak);
     } else {
         T *to = address<T>(e.y, t.n, t.y, t.x, channel);
-        UNROLL for (int g = 0; g < Groups; g++) if (32 * g < left) put(to + 32 * g, v[g], peak);
+        UNROLLED_FOR (int g = 0; g < Groups; g++)
+            if (32 * g < left) put(to + 32 * g, v[g], peak);
     }
 }
 
@@ -140,12 +143,11 @@ template <int Channels> struct gathered {
 /* Sums eight values over the eight threads that hold the same channels, leaving one sum in each. */
 DEVICE float sum_across_rows(float *v)
 {
-    UNROLL for (int half = 4; half; half /= 2)
-    {
+    UNROLLED_FOR (int half = 4; half; half /= 2) {
         const bool upper = threadIdx.x & 4 * half;
-        UNROLL for (int i = 0; i < half; i++) v[i] =
-            (upper ? v[i + half] : v[i]) +
-            __shfl_xor_sync(~0u, upper ? v[i] : v[i + half], 4 * half);
+        UNROLLED_FOR (int i = 0; i < half; i++)
+            v[i] = (upper ? v[i + half] : v[i]) +
+                   __shfl_xor_sync(~0u, upper ? v[i] : v[i + half], 4 * half);
     }
     return v[0];
 }
@@ -158,13 +160,11 @@ DEVICE void finish_tile(const epilogue &e, const target *rows, int first, float 
     activate<Channels / 2>(e.activation, d);
     constexpr int GROUPS = Channels / 32, AT_ONCE = GROUPS < 4 ? GROUPS : 4;
     if (RARELY(e.gathers_moments)) {
-        UNROLL for (int g = 0; g < GROUPS; g++)
-        {
+        UNROLLED_FOR (int g = 0; g < GROUPS; g++) {
             float upper[8], lower[8];
             gather_group(upper, d, g, 0);
             gather_group(lower, d, g, 1);
-            UNROLL for (int i = 0; i < 8; i++)
-            {
+            UNROLLED_FOR (int i = 0; i < 8; i++) {
                 const float a = rows[0].real ? upper[i] : 0, b = rows[1].real ? lower[i] : 0;
                 upper[i] = a + b;
                 lower[i] = a * a + b * b;
@@ -173,12 +173,13 @@ DEVICE void finish_tile(const epilogue &e, const target *rows, int first, float 
             kept->squares[g] += sum_across_rows(lower);
         }
     }
-    UNROLL for (int row = 0; row < 2; row++) UNROLL for (int g = 0; g < GROUPS; g += AT_ONCE)
-    {
-        float v[AT_ONCE][8];
-        UNROLL for (int i = 0; i < AT_ONCE; i++) gather_group(v[i], d, g + i, row);
-        store_groups<T, AT_ONCE>(e, rows[row], first + 32 * g + own_channel(), v, &kept->peak);
-    }
+    UNROLLED_FOR (int row = 0; row < 2; row++)
+        UNROLLED_FOR (int g = 0; g < GROUPS; g += AT_ONCE) {
+            float v[AT_ONCE][8];
+            UNROLLED_FOR (int i = 0; i < AT_ONCE; i++)
+                gather_group(v[i], d, g + i, row);
+            store_groups<T, AT_ONCE>(e, rows[row], first + 32 * g + own_channel(), v, &kept->peak);
+        }
 }
 
 /* For the block's first `threads` threads, after their last tile. `shared` is memory for a pair of
@@ -191,9 +192,9 @@ DEVICE void finish_block(const epilogue &e, int first, const gathered<Channels> 
     if (!RARELY(e.gathers_moments)) return;
     const int thread = threadIdx.x;
     any_among(threads, false);
-    UNROLL for (int g = 0; g < Channels / 32; g++)(
-        (float2 *)shared)[thread / 32 * Channels + 32 * g + own_channel() + thread % 32 / 4] = {
-        kept.sums[g], kept.squares[g]};
+    UNROLLED_FOR (int g = 0; g < Channels / 32; g++)
+        ((float2 *)shared)[thread / 32 * Channels + 32 * g + own_channel() + thread % 32 / 4] = {
+            kept.sums[g], kept.squares[g]};
     any_among(threads, false);
     for (int i = thread; i < 2 * min(Channels, e.channels - first); i += threads) {
         float sum = 0;

@@ -39,9 +39,10 @@ template <class T, int Run> static __global__ void __launch_bounds__(THREADS) pa
     if (tap == 0 && first == 0) job.to.bias[filter] = c->bias && real ? c->bias[filter] : 0;
 
     float v[Run], peak = 0;
-    UNROLL for (int i = 0; i < Run; i++) v[i] =
-        real && first + i < c->depth ? kiln_filter_tap(c, group, k, first + i, tap_row, tap_column)
-                                     : 0;
+    UNROLLED_FOR (int i = 0; i < Run; i++)
+        v[i] = real && first + i < c->depth
+                   ? kiln_filter_tap(c, group, k, first + i, tap_row, tap_column)
+                   : 0;
     const int row = job.layout.interleaved ? (filter & ~31) | (filter >> 1 & 3) << 3 |
                                                  (filter >> 3 & 3) << 1 | (filter & 1)
                                            : filter;
@@ -53,7 +54,8 @@ template <class T, int Run> static __global__ void __launch_bounds__(THREADS) pa
         *to = (T)v[0];
         if (std::is_same_v<T, half>) peak = fabsf(v[0]);
     } else {
-        UNROLL for (int i = 0; i < Run; i += 8) put(to + i, v + i, &peak);
+        UNROLLED_FOR (int i = 0; i < Run; i += 8)
+            put(to + i, v + i, &peak);
     }
     report_overflow(peak, job.overflow);
 }
@@ -104,13 +106,15 @@ template <int Run> static __global__ void __launch_bounds__(THREADS) add(JOB(add
 #pragma unroll 4
     for (int i = threadIdx.y; first < job.size && i < job.count; i += blockDim.y) {
         const run part = *(const run *)(job.partials + (size_t)i * job.size + first);
-        UNROLL for (int k = 0; k < Run; k++) sum.v[k] += part.v[k];
+        UNROLLED_FOR (int k = 0; k < Run; k++)
+            sum.v[k] += part.v[k];
     }
     sums[threadIdx.y * blockDim.x + threadIdx.x] = sum;
     __syncthreads();
     if (threadIdx.y || first >= job.size) return;
     for (int i = 1; i < blockDim.y; i++)
-        UNROLL for (int k = 0; k < Run; k++) sum.v[k] += sums[i * blockDim.x + threadIdx.x].v[k];
+        UNROLLED_FOR (int k = 0; k < Run; k++)
+            sum.v[k] += sums[i * blockDim.x + threadIdx.x].v[k];
     *(run *)(job.out + first) = sum;
 }
 

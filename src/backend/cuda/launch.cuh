@@ -15,7 +15,7 @@
 #define DEVICE static __device__ __forceinline__
 /* Keeps the usual path in one straight run: each jump is a miss in a cold instruction cache. */
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
-#define UNROLL _Pragma("unroll")
+#define UNROLLED_FOR _Pragma("unroll") for
 
 #ifndef KILN_GPU_DOUBLE
 #define KILN_REAL float

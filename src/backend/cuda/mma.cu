@@ -58,18 +58,16 @@ template <class T, int Tall, int Filters>
 DEVICE void multiply_stage(float (*d)[Filters / 2], uint32_t input, uint32_t filters)
 {
     const int lane = threadIdx.x % 32;
-    UNROLL for (int k = 0; k < CHUNKS; k += 2)
-    {
+    UNROLLED_FOR (int k = 0; k < CHUNKS; k += 2) {
         uint32_t a[Tall][4];
-        UNROLL for (int m = 0; m < Tall; m++)
+        UNROLLED_FOR (int m = 0; m < Tall; m++)
             load_matrices(a[m], input + (threadIdx.x / 32 * Tall + m) * 16 * ROW +
                                     chunk_at(lane % 16, k + lane / 16));
-        UNROLL for (int n = 0; n < Filters; n += 16)
-        {
+        UNROLLED_FOR (int n = 0; n < Filters; n += 16) {
             uint32_t b[4];
             load_matrices(b,
                           filters + n * ROW + chunk_at(lane / 16 * 8 + lane % 8, k + lane / 8 % 2));
-            UNROLL for (int i = 0; i < 2 * Tall; i++)
+            UNROLLED_FOR (int i = 0; i < 2 * Tall; i++)
                 mma<T>(d[i / 2] + n / 2 + i % 2 * 4, a[i / 2][0], a[i / 2][1], a[i / 2][2],
                        a[i / 2][3], b[i % 2 * 2], b[i % 2 * 2 + 1]);
         }
@@ -95,8 +93,7 @@ static __global__ void __launch_bounds__(BLOCK, 2) convolve(JOB(product))
     for (int pixel = tile * PIXELS; pixel < job.e.pixels; pixel += tile_step * PIXELS) {
         const T *origins[PIXELS / PASS];
         int2 corners[PIXELS / PASS];
-        UNROLL for (int i = 0; i < PIXELS / PASS; i++)
-        {
+        UNROLLED_FOR (int i = 0; i < PIXELS / PASS; i++) {
             const target t =
                 target_of(job.e, min(pixel + i * PASS + threadIdx.x / CHUNKS, job.e.pixels - 1));
             corners[i] = {t.x * w.stride[1] - w.pad_before[1], t.y * w.stride[0] - w.pad_before[0]};
@@ -111,23 +108,22 @@ static __global__ void __launch_bounds__(BLOCK, 2) convolve(JOB(product))
                       dx = peel(&row, job.columns) * w.dilation[1], dy = row * w.dilation[0];
             const int offset = dy * (int)job.x.row + dx * (int)job.x.pixel + c,
                       bytes = min(2 * (job.depth - c), 16);
-            UNROLL for (int i = 0; i < PIXELS / PASS; i++)
-            {
+            UNROLLED_FOR (int i = 0; i < PIXELS / PASS; i++) {
                 const bool there = real && inside(job.x, corners[i].y + dy, corners[i].x + dx);
                 copy_chunk(stage + i * PASS * ROW,
                            there ? origins[i] + offset : (const T *)job.x.data, there ? bytes : 0);
             }
-            UNROLL for (int i = 0; i < Filters / PASS; i++) copy_chunk(
-                stage + INPUT + i * PASS * ROW,
-                filters + (real ? (i * PASS * job.chunks + chunk) * 16 : 0), real ? 16 : 0);
+            UNROLLED_FOR (int i = 0; i < Filters / PASS; i++)
+                copy_chunk(stage + INPUT + i * PASS * ROW,
+                           filters + (real ? (i * PASS * job.chunks + chunk) * 16 : 0),
+                           real ? 16 : 0);
         };
-        UNROLL for (int step = 0; step < Stages - 1; step++)
-        {
+        UNROLLED_FOR (int step = 0; step < Stages - 1; step++) {
             if (step < steps) load(step);
             commit_copies();
         }
         float d[Tall][Filters / 2];
-        UNROLL for (int m = 0; m < Tall; m++)
+        UNROLLED_FOR (int m = 0; m < Tall; m++)
             start_from_bias<Filters>(d[m], job.e.bias + first_filter, true);
         for (int step = 0; step < steps; step++) {
             await_copies<Stages - 2>();
@@ -136,8 +132,7 @@ static __global__ void __launch_bounds__(BLOCK, 2) convolve(JOB(product))
             multiply_stage<T, Tall, Filters>(d, tiles + step % Stages * STAGE,
                                              tiles + step % Stages * STAGE + INPUT);
         }
-        UNROLL for (int m = 0; m < Tall; m++)
-        {
+        UNROLLED_FOR (int m = 0; m < Tall; m++) {
             const int upper = pixel + (threadIdx.x / 32 * Tall + m) * 16 + threadIdx.x % 32 / 4;
             const target rows[] = {target_of(job.e, upper), target_of(job.e, upper + 8)};
             finish_tile<T, Filters>(job.e, rows, first_filter, d[m], &kept);

@@ -26,7 +26,8 @@ static __global__ void __launch_bounds__(THREADS, 2) normalise(JOB(normalisation
     const int c = first + 8 * threadIdx.x;
     if (c >= channels) return;
     float4 own[8];
-    UNROLL for (int i = 0; i < 8; i++) own[i] = table[8 * threadIdx.x + i];
+    UNROLLED_FOR (int i = 0; i < 8; i++)
+        own[i] = table[8 * threadIdx.x + i];
 
     const kiln_view &other = call->in[KILN_NORM_RESIDUAL];
     const bool has_other = Backward || kiln_present(&other);
@@ -35,25 +36,25 @@ static __global__ void __launch_bounds__(THREADS, 2) normalise(JOB(normalisation
     for (int base = blockIdx.x * run + threadIdx.y; base < job.pixels; base += gridDim.x * run) {
         group<T> xs[IN_FLIGHT], others[IN_FLIGHT];
         int pixels[IN_FLIGHT];
-        UNROLL for (int u = 0; u < IN_FLIGHT; u++)
-        {
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
             const int place = min(base + u * (int)blockDim.y, job.pixels - 1);
             pixels[u] = Backward ? place : job.pixels - 1 - place;
             xs[u] = fetch(pixel_of<T>(call->in[0], pixels[u], c));
             if (has_other) others[u] = fetch(pixel_of<T>(other, pixels[u], c));
         }
-        UNROLL for (int u = 0; u < IN_FLIGHT; u++)
-        {
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
             float x[8], z[8], second[8] = {};
             unpack(xs[u], x);
             if (has_other) unpack(others[u], second);
-            UNROLL for (int i = 0; i < 8; i++) z[i] = own[i].x * x[i] + own[i].y;
+            UNROLLED_FOR (int i = 0; i < 8; i++)
+                z[i] = own[i].x * x[i] + own[i].y;
             if (Backward)
                 back_through<8>(call->attr.norm.activation, z, second);
             else
                 activate<8>(call->attr.norm.activation, z);
-            UNROLL for (int i = 0; i < 8; i++) z[i] =
-                Backward ? own[i].x * second[i] + own[i].z * x[i] + own[i].w : z[i] + second[i];
+            UNROLLED_FOR (int i = 0; i < 8; i++)
+                z[i] =
+                    Backward ? own[i].x * second[i] + own[i].z * x[i] + own[i].w : z[i] + second[i];
             if (std::is_same_v<T, half>) clear_padding(z, channels - c);
             if (base + u * (int)blockDim.y < job.pixels)
                 put(pixel_of<T>(call->out[0], pixels[u], c), z, &peak);

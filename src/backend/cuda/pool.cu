@@ -27,7 +27,8 @@ template <class T> static __global__ void __launch_bounds__(THREADS) pool(JOB(po
     const bool maximum = job.kind == KILN_MAXIMUM;
     float result[8], peak = 0;
     uint32_t places[8] = {};
-    UNROLL for (int i = 0; i < 8; i++) result[i] = maximum ? -INFINITY : 0;
+    UNROLLED_FOR (int i = 0; i < 8; i++)
+        result[i] = maximum ? -INFINITY : 0;
     await_inputs();
     if (thread_number() >= job.grid.count) return;
     for (int y = max(top, 0); y < min(top + w.size[0], job.x.height); y++)
@@ -35,15 +36,15 @@ template <class T> static __global__ void __launch_bounds__(THREADS) pool(JOB(po
         for (int x = max(left, 0); x < right; x++) {
             float v[8];
             unpack(fetch(address<T>(job.x, s.n, y, x, s.c)), v);
-            UNROLL for (int i = 0; i < 8; i++)
-            {
+            UNROLLED_FOR (int i = 0; i < 8; i++) {
                 const bool beats = v[i] > result[i] || v[i] != v[i];
                 result[i] = !maximum ? result[i] + v[i] : beats ? v[i] : result[i];
                 if (beats) places[i] = (y - top) * w.size[1] + x - left;
             }
         }
     const float share = share_of(job, top, left);
-    UNROLL for (int i = 0; i < 8; i++) result[i] *= share;
+    UNROLLED_FOR (int i = 0; i < 8; i++)
+        result[i] *= share;
     clear_padding(result, job.grid.channels - s.c);
     put(address<T>(job.y, s.n, s.y, s.x, s.c), result, &peak);
     report_overflow(peak, job.overflow);
@@ -68,8 +69,7 @@ static __global__ void __launch_bounds__(THREADS) pool_pairs(JOB(pooling))
     T *out = address<T>(job.y, s.n, s.y, s.x, s.c);
     pair best[4];
     uint32_t places[4];
-    UNROLL for (int i = 0; i < 4; i++)
-    {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         best[i] = {T(-INFINITY), T(-INFINITY)};
         places[i] = 0x10001 * (max(-top, 0) * w.size[1] + max(-left, 0));
     }
@@ -80,15 +80,13 @@ static __global__ void __launch_bounds__(THREADS) pool_pairs(JOB(pooling))
             const int last =
                 Remembers && w.size[1] > Side ? y : bottom; /* ties go to the first in row order */
             group<T> taps[Side * Side];
-            UNROLL for (int t = 0; t < Side * Side; t++) taps[t] =
-                fetch(image + min(y + t / Side, last) * job.x.row +
-                      min(x + t % Side, right) * (int)job.x.pixel);
-            UNROLL for (int t = 0; t < Side * Side; t++)
-            {
+            UNROLLED_FOR (int t = 0; t < Side * Side; t++)
+                taps[t] = fetch(image + min(y + t / Side, last) * job.x.row +
+                                min(x + t % Side, right) * (int)job.x.pixel);
+            UNROLLED_FOR (int t = 0; t < Side * Side; t++) {
                 const uint32_t place = 0x10001 * ((min(y + t / Side, last) - top) * w.size[1] +
                                                   min(x + t % Side, right) - left);
-                UNROLL for (int i = 0; i < 4; i++)
-                {
+                UNROLLED_FOR (int i = 0; i < 4; i++) {
                     const pair v = ((const pair *)taps[t].words)[i];
                     const uint32_t beats = Remembers ? __hgtu2_mask(v, best[i]) : 0;
                     places[i] = (places[i] & ~beats) | (place & beats);
@@ -147,8 +145,8 @@ template <class T> static __global__ void __launch_bounds__(THREADS) pool_gradie
             const uint32_t own = job.places.data ? r * w.size[1] + t : 0;
             float dy[8];
             unpack(loaded, dy);
-            UNROLL for (int k = 0; k < 8; k++) sum[k] +=
-                (uint8_t)(places >> 8 * k) == own ? share * dy[k] : 0;
+            UNROLLED_FOR (int k = 0; k < 8; k++)
+                sum[k] += (uint8_t)(places >> 8 * k) == own ? share * dy[k] : 0;
         }
     clear_padding(sum, job.grid.channels - s.c);
     put(address<T>(job.x, s.n, s.y, s.x, s.c), sum, &peak);

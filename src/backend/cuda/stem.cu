@@ -31,8 +31,7 @@ static strips strips_of(const kiln_view *x, const kiln_view *y, const kiln_windo
  * last. */
 template <int Steps> DEVICE void own_taps(const strips &s, int2 *taps)
 {
-    UNROLL for (int step = 0; step < Steps; step++)
-    {
+    UNROLLED_FOR (int step = 0; step < Steps; step++) {
         uint32_t row = 4 * step + (threadIdx.x & 3);
         const int column = peel(&row, s.columns);
         taps[step] = {column * s.window.dilation[1] - s.window.pad_before[1],
@@ -56,13 +55,13 @@ template <int Steps>
 DEVICE void load_taps(const strips &s, const int2 *taps, target t, uint2 (*out)[2])
 {
     const uint2 *image = (const uint2 *)s.x.data + (size_t)t.n * s.x.height * s.x.width;
-    UNROLL for (int step = 0; step < Steps; step++) UNROLL for (int half = 0; half < 2; half++)
-    {
-        const int y = t.y * s.window.stride[0] + taps[step].y,
-                  x = (t.x + 8 * half) * s.window.stride[1] + taps[step].x;
-        const uint2 pixel = inside(s.x, y, x) ? image[y * s.x.width + x] : uint2{0, 0};
-        out[step][half] = {pixel.x & s.channel_mask.x, pixel.y & s.channel_mask.y};
-    }
+    UNROLLED_FOR (int step = 0; step < Steps; step++)
+        UNROLLED_FOR (int half = 0; half < 2; half++) {
+            const int y = t.y * s.window.stride[0] + taps[step].y,
+                      x = (t.x + 8 * half) * s.window.stride[1] + taps[step].x;
+            const uint2 pixel = inside(s.x, y, x) ? image[y * s.x.width + x] : uint2{0, 0};
+            out[step][half] = {pixel.x & s.channel_mask.x, pixel.y & s.channel_mask.y};
+        }
 }
 
 typedef struct stem {
@@ -81,8 +80,9 @@ static __global__ void __launch_bounds__(THREADS, Steps == FEW_STEPS ? 3 : 1) co
     uint2 filters[Steps][4];
     int2 taps[Steps];
     float bias[16];
-    UNROLL for (int i = 0; i < 4 * Steps; i++) filters[i / 4][i % 4] =
-        job.filters[((first + i % 4 * 8 + lane / 4) * Steps + i / 4) * 4 + lane % 4];
+    UNROLLED_FOR (int i = 0; i < 4 * Steps; i++)
+        filters[i / 4][i % 4] =
+            job.filters[((first + i % 4 * 8 + lane / 4) * Steps + i / 4) * 4 + lane % 4];
     start_from_bias<FILTERS>(bias, job.e.bias + first, true);
     own_taps<Steps>(job.s, taps);
     await_inputs();
@@ -94,9 +94,10 @@ static __global__ void __launch_bounds__(THREADS, Steps == FEW_STEPS ? 3 : 1) co
         load_taps<Steps>(job.s, taps, t, x);
         float d[16];
         memcpy(d, bias, sizeof d);
-        UNROLL for (int step = 0; step < Steps; step++) UNROLL for (int j = 0; j < 4; j++)
-            mma<T>(d + 4 * j, x[step][0].x, x[step][1].x, x[step][0].y, x[step][1].y,
-                   filters[step][j].x, filters[step][j].y);
+        UNROLLED_FOR (int step = 0; step < Steps; step++)
+            UNROLLED_FOR (int j = 0; j < 4; j++)
+                mma<T>(d + 4 * j, x[step][0].x, x[step][1].x, x[step][0].y, x[step][1].y,
+                       filters[step][j].x, filters[step][j].y);
         const target rows[] = {{t.n, t.y, t.x, t.x < job.e.y.width},
                                {t.n, t.y, t.x + 8, t.x + 8 < job.e.y.width}};
         finish_tile<T, FILTERS>(job.e, rows, first, d, &kept);
@@ -183,22 +184,22 @@ static __global__ void __launch_bounds__(THREADS, 2) filter_gradient(JOB(stem_gr
         const target t = strip_pixel(job.s, job.s.count - 1 - strip);
         uint2 x[FEW_STEPS][2];
         group<T> dy[2] = {};
-        UNROLL for (int half = 0; half < 2;
-                    half++) if (t.x + 8 * half < job.dy.width && channel < job.filters) dy[half] =
-            fetch(address<T>(job.dy, t.n, t.y, t.x + 8 * half, channel));
+        UNROLLED_FOR (int half = 0; half < 2; half++)
+            if (t.x + 8 * half < job.dy.width && channel < job.filters)
+                dy[half] = fetch(address<T>(job.dy, t.n, t.y, t.x + 8 * half, channel));
         load_taps<FEW_STEPS>(job.s, taps, t, x);
-        UNROLL for (int i = 0; i < 8; i++) dy[i / 4].words[i % 4] =
-            transposed(dy[i / 4].words[i % 4]);
-        UNROLL for (int n = 0; n < 2 * FEW_STEPS; n++)
-        {
+        UNROLLED_FOR (int i = 0; i < 8; i++)
+            dy[i / 4].words[i % 4] = transposed(dy[i / 4].words[i % 4]);
+        UNROLLED_FOR (int n = 0; n < 2 * FEW_STEPS; n++) {
             const uint32_t b0 = transposed(n % 2 ? x[n / 2][0].y : x[n / 2][0].x),
                            b1 = transposed(n % 2 ? x[n / 2][1].y : x[n / 2][1].x);
-            UNROLL for (int m = 0; m < 2; m++)
+            UNROLLED_FOR (int m = 0; m < 2; m++)
                 mma<T>(d[m][n], dy[0].words[2 * m], dy[0].words[2 * m + 1], dy[1].words[2 * m],
                        dy[1].words[2 * m + 1], b0, b1);
         }
     }
-    UNROLL for (int i = 0; i < SUMS; i++) shared[threadIdx.x / 32][i][lane] = (&d[0][0][0])[i];
+    UNROLLED_FOR (int i = 0; i < SUMS; i++)
+        shared[threadIdx.x / 32][i][lane] = (&d[0][0][0])[i];
     __syncthreads();
     for (int i = threadIdx.x / 32; i < SUMS; i += WARPS) {
         float sum = 0;

@@ -53,8 +53,7 @@ static __global__ void __launch_bounds__(THREADS, 2) add_up(JOB(summation))
     }
     __syncthreads();
     float centre[Width], scale[Width], shift[Width], plain[Width] = {}, weighted[Width] = {};
-    UNROLL for (int i = 0; i < Width; i++)
-    {
+    UNROLLED_FOR (int i = 0; i < Width; i++) {
         const float *entry = table + Width * threadIdx.x + i;
         centre[i] = entry[0], scale[i] = entry[span], shift[i] = entry[2 * span];
     }
@@ -64,25 +63,23 @@ static __global__ void __launch_bounds__(THREADS, 2) add_up(JOB(summation))
     for (int base = blockIdx.x * run + threadIdx.y; c < channels && base < job.pixels;
          base += gridDim.x * run) {
         group<T> xs[IN_FLIGHT], dys[IN_FLIGHT];
-        UNROLL for (int u = 0; u < IN_FLIGHT; u++)
-        {
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
             const int pixel = last - min(base + u * down, job.pixels - 1);
             if (Width == 1) *(T *)xs[u].words = *pixel_of<T>(call->in[0], pixel, c);
             if (Width == 8) xs[u] = fetch(pixel_of<T>(call->in[0], pixel, c));
             if (Backward) dys[u] = fetch(pixel_of<T>(call->in[KILN_NORM_DY], pixel, c));
         }
-        UNROLL for (int u = 0; u < IN_FLIGHT; u++)
-        {
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
             if (base + u * down >= job.pixels) break;
             float x[8], z[8], dz[8];
             unpack(xs[u], x);
             if (Backward) {
                 unpack(dys[u], dz);
-                UNROLL for (int i = 0; i < Width; i++) z[i] = scale[i] * x[i] + shift[i];
+                UNROLLED_FOR (int i = 0; i < Width; i++)
+                    z[i] = scale[i] * x[i] + shift[i];
                 back_through<Width>(call->attr.norm.activation, z, dz);
             }
-            UNROLL for (int i = 0; i < Width; i++)
-            {
+            UNROLLED_FOR (int i = 0; i < Width; i++) {
                 const float offset = x[i] - centre[i], term = Backward ? dz[i] : offset;
                 plain[i] += term;
                 weighted[i] += term * offset;
@@ -90,8 +87,8 @@ static __global__ void __launch_bounds__(THREADS, 2) add_up(JOB(summation))
         }
     }
 
-    UNROLL for (int i = 0; i < Width;
-                i++)((float2 *)table)[Width * thread + i] = {plain[i], weighted[i]};
+    UNROLLED_FOR (int i = 0; i < Width; i++)
+        ((float2 *)table)[Width * thread + i] = {plain[i], weighted[i]};
     __syncthreads();
     if (thread >= threads) return;
     for (int i = thread; i < 2 * min(span, channels - first); i += threads) {

@@ -21,14 +21,14 @@ static __global__ void __launch_bounds__(THREADS) update(JOB(kiln_call))
     four weights = *own(KILN_UPDATE_WEIGHTS), velocity = *own(KILN_UPDATE_VELOCITY);
     const kiln_change change =
         kiln_change_of(rules + first / (uint32_t)job.in[0].shape.dims[1], &controls);
-    UNROLL for (int i = 0; i < 4; i++)
+    UNROLLED_FOR (int i = 0; i < 4; i++)
         kiln_apply_change(change, gradients.v[i], &weights.v[i], &velocity.v[i]);
     *own(KILN_UPDATE_WEIGHTS) = weights;
     *own(KILN_UPDATE_VELOCITY) = velocity;
     if (!kiln_present(&job.in[KILN_UPDATE_AVERAGE]) || controls.averaging == 0) return;
     four average = *own(KILN_UPDATE_AVERAGE);
-    UNROLL for (int i = 0; i < 4; i++) average.v[i] =
-        kiln_moved_average(average.v[i], weights.v[i], controls.averaging);
+    UNROLLED_FOR (int i = 0; i < 4; i++)
+        average.v[i] = kiln_moved_average(average.v[i], weights.v[i], controls.averaging);
     *own(KILN_UPDATE_AVERAGE) = average;
 }
 

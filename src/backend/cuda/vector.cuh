@@ -30,14 +30,16 @@ template <class T> DEVICE group<T> fetch(const T *from)
 
 template <class T> DEVICE void unpack(const group<T> &g, float *v)
 {
-    UNROLL for (int i = 0; i < 8; i++) v[i] = (float)((const T *)g.words)[i];
+    UNROLLED_FOR (int i = 0; i < 8; i++)
+        v[i] = (float)((const T *)g.words)[i];
 }
 
 /* Padding may hold anything, and must not pass for an overflow. */
 DEVICE void clear_padding(float *v, int channels_left)
 {
     if (!RARELY(channels_left < 8)) return;
-    UNROLL for (int i = 1; i < 8; i++) v[i] = i < channels_left ? v[i] : 0;
+    UNROLLED_FOR (int i = 1; i < 8; i++)
+        v[i] = i < channels_left ? v[i] : 0;
 }
 
 template <class T> DEVICE uint32_t pack_pair(float low, float high)
@@ -62,7 +64,7 @@ DEVICE void store_words(void *to, uint32_t a, uint32_t b, uint32_t c, uint32_t d
 template <class T> DEVICE void put(T *to, const float *v, float *peak)
 {
     if constexpr (sizeof(T) == 4) {
-        UNROLL for (int i = 0; i < 8; i += 4)
+        UNROLLED_FOR (int i = 0; i < 8; i += 4)
             store_words(to + i, __float_as_uint(v[i]), __float_as_uint(v[i + 1]),
                         __float_as_uint(v[i + 2]), __float_as_uint(v[i + 3]));
     } else {
@@ -70,7 +72,8 @@ template <class T> DEVICE void put(T *to, const float *v, float *peak)
                     pack_pair<T>(v[4], v[5]), pack_pair<T>(v[6], v[7]));
     }
     if constexpr (std::is_same_v<T, half>) {
-        UNROLL for (int i = 0; i < 8; i++) *peak = fmaxf(*peak, fabsf(v[i]));
+        UNROLLED_FOR (int i = 0; i < 8; i++)
+            *peak = fmaxf(*peak, fabsf(v[i]));
     }
 }
 
@@ -90,7 +93,8 @@ static inline bool is_common(kiln_activation f)
 #define COMMON_CASE(KIND, f, count, statement)                                                     \
     if (__builtin_expect((f).kind == KIND, KIND == KILN_LEAKY)) {                                  \
         const kiln_activation known = {KIND, (f).alpha, (f).beta};                                 \
-        UNROLL for (int i = 0; i < (count); i++) statement;                                        \
+        UNROLLED_FOR (int i = 0; i < (count); i++)                                                 \
+            statement;                                                                             \
     } else
 #define FOR_COMMON(f, count, statement)                                                            \
     COMMON_CASE(KILN_LEAKY, f, count, statement)                                                   \

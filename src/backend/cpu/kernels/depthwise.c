@@ -23,14 +23,15 @@ HOT void convolve(const job *j, const float *const *rows, int count, int first, 
         const int i = KILN_MIN(start, count - height); /* the last ones overlap */
         vec sums[TOGETHER][2] = {{{0}}};
         for (int tap = 0; tap < taps; tap++)
-            UNROLL for (int m = 0; m < height; m++)
-            {
+            UNROLLED_FOR (int m = 0; m < height; m++) {
                 const float *x = rows[tap * count + i + m] + first;
-                UNROLL for (int v = 0; v < vectors * LANES; v += LANES) sums[m][v / LANES] +=
-                    load(x + v) * load(j->filters + (size_t)tap * j->width + first + v);
+                UNROLLED_FOR (int v = 0; v < vectors * LANES; v += LANES)
+                    sums[m][v / LANES] +=
+                        load(x + v) * load(j->filters + (size_t)tap * j->width + first + v);
             }
-        UNROLL for (int m = 0; m < height; m++) UNROLL for (int v = 0; v < vectors; v++)
-            store(out + (ptrdiff_t)((i + m) * vectors + v) * LANES, sums[m][v]);
+        UNROLLED_FOR (int m = 0; m < height; m++)
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                store(out + (ptrdiff_t)((i + m) * vectors + v) * LANES, sums[m][v]);
     }
 }
 

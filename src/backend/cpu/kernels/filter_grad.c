@@ -178,15 +178,14 @@ static void transform_tile(const job *j, piece p, int tile, float *x, float *dy)
     point_to_square(&j->dy, at, 4, p.first_filter, zeros, pixels);
     for (int k = 0; k < p.filters; k += LANES) {
         vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 4];
-        UNROLL for (int s = 0; s < 4; s++)
-        {
-            UNROLL for (int r = 0; r < 4; r++) line[r] = load(pixels[r * 4 + s] + k);
+        UNROLLED_FOR (int s = 0; s < 4; s++) {
+            UNROLLED_FOR (int r = 0; r < 4; r++)
+                line[r] = load(pixels[r * 4 + s] + k);
             winograd_output_back(line, 1, half + s, 4);
         }
-        UNROLL for (int r = 0; r < 6; r++)
-        {
+        UNROLLED_FOR (int r = 0; r < 6; r++) {
             winograd_output_back(half + 4 * r, 1, line, 1);
-            UNROLL for (int s = 0; s < 6; s++)
+            UNROLLED_FOR (int s = 0; s < 6; s++)
                 store(dy + (6 * r + s) * point_step(BAND_TILES) + k, line[s]);
         }
     }
@@ -218,15 +217,15 @@ static void winograd_task(const void *argument, int64_t index, int worker)
     float *out = j->scratch + index * j->task_floats;
     for (size_t at = 0; at < floats; at += LANES) {
         vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 3];
-        UNROLL for (int r = 0; r < 6; r++)
-        {
-            UNROLL for (int s = 0; s < 6; s++) line[s] = load(sums + (6 * r + s) * sums_step + at);
+        UNROLLED_FOR (int r = 0; r < 6; r++) {
+            UNROLLED_FOR (int s = 0; s < 6; s++)
+                line[s] = load(sums + (6 * r + s) * sums_step + at);
             winograd_filter_back(line, 1, half + 3 * r, 1);
         }
-        UNROLL for (int s = 0; s < 3; s++)
-        {
+        UNROLLED_FOR (int s = 0; s < 3; s++) {
             winograd_filter_back(half + s, 3, line, 1);
-            UNROLL for (int r = 0; r < 3; r++) store(out + (3 * r + s) * floats + at, line[r]);
+            UNROLLED_FOR (int r = 0; r < 3; r++)
+                store(out + (3 * r + s) * floats + at, line[r]);
         }
     }
 }

@@ -7,32 +7,37 @@ enum { CHUNK_FLOATS = LANES == 16 ? 6144 : 4096, MOST_ROWS = 12 };
 HOT void tile(const kiln_product *p, const int height, const int vectors, const int64_t step)
 {
     vec sums[MOST_ROWS][PANEL_VECTORS];
-    UNROLL for (int m = 0; m < height; m++) UNROLL for (int v = 0; v < vectors; v++) sums[m][v] =
-        p->accumulate ? load(p->c + (ptrdiff_t)(m * vectors + v) * LANES) : (vec){0};
+    UNROLLED_FOR (int m = 0; m < height; m++)
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            sums[m][v] =
+                p->accumulate ? load(p->c + (ptrdiff_t)(m * vectors + v) * LANES) : (vec){0};
 
     const float *b = p->b;
     const char *ahead = (const char *)p->next_b;
     for (int s = 0; s < p->segments; s++) {
         const float *a[MOST_ROWS];
-        UNROLL for (int m = 0; m < height; m++) a[m] = p->rows[s * p->row_count + m];
+        UNROLLED_FOR (int m = 0; m < height; m++)
+            a[m] = p->rows[s * p->row_count + m];
         for (int64_t at = p->offset, end = at + p->depth * step; at != end; at += step) {
             vec columns[PANEL_VECTORS];
-            UNROLL for (int v = 0; v < vectors; v++) columns[v] = load(b + (ptrdiff_t)v * LANES);
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                columns[v] = load(b + (ptrdiff_t)v * LANES);
             b += (ptrdiff_t)vectors * LANES;
             if (vectors == PANEL_VECTORS) {
                 __builtin_prefetch(ahead, 0, 2);
                 if (LANES == 16) __builtin_prefetch(ahead + 64, 0, 2);
                 ahead += PANEL * sizeof(float) / 2;
             }
-            UNROLL for (int m = 0; m < height; m++)
-            {
+            UNROLLED_FOR (int m = 0; m < height; m++) {
                 const vec value = splat(a[m][at]);
-                UNROLL for (int v = 0; v < vectors; v++) sums[m][v] += value * columns[v];
+                UNROLLED_FOR (int v = 0; v < vectors; v++)
+                    sums[m][v] += value * columns[v];
             }
         }
     }
-    UNROLL for (int m = 0; m < height; m++) UNROLL for (int v = 0; v < vectors; v++)
-        store(p->c + (ptrdiff_t)(m * vectors + v) * LANES, sums[m][v]);
+    UNROLLED_FOR (int m = 0; m < height; m++)
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            store(p->c + (ptrdiff_t)(m * vectors + v) * LANES, sums[m][v]);
 }
 
 HOT int tallest_tile(int vectors)
@@ -51,10 +56,10 @@ HOT int tallest_tile(int vectors)
         switch (height) {                                                                          \
             TILE_CASE(1, vectors)                                                                  \
             TILE_CASE(2, vectors)                                                                  \
-            TILE_CASE(3, vectors) TILE_CASE(4, vectors) TILE_CASE(5, vectors)                      \
-                TILE_CASE(6, vectors) TILE_CASE(7, vectors) TILE_CASE(8, vectors)                  \
-                    TILE_CASE(9, vectors) TILE_CASE(10, vectors) TILE_CASE(11, vectors)            \
-                        TILE_CASE(12, vectors)                                                     \
+            TILE_CASE(3, vectors)                                                                  \
+            TILE_CASE(4, vectors) TILE_CASE(5, vectors) TILE_CASE(6, vectors)                      \
+                TILE_CASE(7, vectors) TILE_CASE(8, vectors) TILE_CASE(9, vectors)                  \
+                    TILE_CASE(10, vectors) TILE_CASE(11, vectors) TILE_CASE(12, vectors)           \
         }                                                                                          \
     }
 DEFINE_TILES(1)

@@ -78,7 +78,8 @@ HOT vec kiln_filter_vector(const kiln_convolution *c, int group, int k, int chan
     if (f->filter == 1) {
         taps = load(first);
     } else {
-        UNROLL for (int lane = 0; lane < LANES; lane++) taps[lane] = first[lane * f->filter];
+        UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+            taps[lane] = first[lane * f->filter];
     }
     return c->scale ? taps * load(c->scale + (int64_t)group * c->count + k) : taps;
 }

@@ -32,7 +32,8 @@ static void run_task(const void *job, int64_t index, int worker)
         const uint32_t first_block = (uint32_t)(first / WORDS);
         for (int block = 0; block < BLOCKS; block++) {
             const philox4x32_ctr_t drawn = kiln_fill_block(attr.seed, first_block + block);
-            UNROLL for (int i = 0; i < WORDS; i++) words[block * WORDS + i] = drawn.v[i];
+            UNROLLED_FOR (int i = 0; i < WORDS; i++)
+                words[block * WORDS + i] = drawn.v[i];
         }
         if (attr.distribution == KILN_GAUSSIAN)
             make_gaussian(&attr, words, values);

@@ -23,7 +23,7 @@ enum { LANES = 4, REGISTERS = 16 };
 #define VARIANT(name) JOIN(name, KILN_VARIANT)
 
 #define HOT static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));

@@ -49,11 +49,12 @@ static size_t filter_floats(const job *j)
 HOT void transform_filter(const int size, const vec *taps, float *out, size_t step)
 {
     vec half[WINOGRAD_MOST * 3], whole[WINOGRAD_MOST];
-    UNROLL for (int s = 0; s < 3; s++) winograd_filter(size, taps + s, 3, half + s, 3);
-    UNROLL for (int r = 0; r < size + 2; r++)
-    {
+    UNROLLED_FOR (int s = 0; s < 3; s++)
+        winograd_filter(size, taps + s, 3, half + s, 3);
+    UNROLLED_FOR (int r = 0; r < size + 2; r++) {
         winograd_filter(size, half + 3 * r, 1, whole, 1);
-        UNROLL for (int s = 0; s < size + 2; s++, out += step) store(out, whole[s]);
+        UNROLLED_FOR (int s = 0; s < size + 2; s++, out += step)
+            store(out, whole[s]);
     }
 }
 
@@ -93,15 +94,14 @@ HOT void transform_output(const job *j, const int size, int tile, const float *s
     for (int k = 0; k < width; k += LANES) {
         vec line[WINOGRAD_MOST], half[POINTS];
         const float *from = sums + k;
-        UNROLL for (int r = 0; r < side; r++)
-        {
-            UNROLL for (int s = 0; s < side; s++, from += step) line[s] = load(from);
+        UNROLLED_FOR (int r = 0; r < side; r++) {
+            UNROLLED_FOR (int s = 0; s < side; s++, from += step)
+                line[s] = load(from);
             winograd_output(size, line, 1, half + r * size, 1);
         }
-        UNROLL for (int s = 0; s < size; s++)
-        {
+        UNROLLED_FOR (int s = 0; s < size; s++) {
             winograd_output(size, half + s, size, line, 1);
-            UNROLL for (int r = 0; r < size; r++)
+            UNROLLED_FOR (int r = 0; r < size; r++)
                 store(pixels + (r * size + s) * width + k, line[r]);
         }
     }

@@ -125,16 +125,16 @@ HOT void winograd_input_tile(const int size, const float *const *pixels, int cha
     const int side = size + 2;
     for (int k = 0; k < channels; k += LANES) {
         vec line[WINOGRAD_MOST], half[POINTS];
-        UNROLL for (int s = 0; s < side; s++)
-        {
-            UNROLL for (int r = 0; r < side; r++) line[r] = load(pixels[r * side + s] + k);
+        UNROLLED_FOR (int s = 0; s < side; s++) {
+            UNROLLED_FOR (int r = 0; r < side; r++)
+                line[r] = load(pixels[r * side + s] + k);
             winograd_input(size, line, 1, half + s, side);
         }
         float *to = out + k;
-        UNROLL for (int r = 0; r < side; r++)
-        {
+        UNROLLED_FOR (int r = 0; r < side; r++) {
             winograd_input(size, half + r * side, 1, line, 1);
-            UNROLL for (int s = 0; s < side; s++, to += step) store(to, line[s]);
+            UNROLLED_FOR (int s = 0; s < side; s++, to += step)
+                store(to, line[s]);
         }
     }
 }

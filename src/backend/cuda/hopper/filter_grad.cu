@@ -66,13 +66,11 @@ DEVICE void store_sums(const gradient &job, const float *d, int group, int group
     const int filter = (job.banded ? blockIdx.y : blockIdx.y * groups + group) * FILTERS +
                        threadIdx.x / 32 % 4 * 16 + lane / 4;
     float *out = job.out + blockIdx.z * job.out_size;
-    UNROLL for (int part = 0; part < Width / 32; part++)
-    {
+    UNROLLED_FOR (int part = 0; part < Width / 32; part++) {
         const int index = 32 * part >> slab_shift;
         uint32_t tap = job.banded ? 3 * group + index : blockIdx.x * (Width >> slab_shift) + index;
         const int slab = job.banded ? blockIdx.x : peel(&tap, job.slabs);
-        UNROLL for (int i = 0; i < 8; i++)
-        {
+        UNROLLED_FOR (int i = 0; i < 8; i++) {
             const int k = filter + i % 2 * 8,
                       c = slab * job.slab + (32 * part & (job.slab - 1)) + i / 2 * 8 + lane % 4 * 2;
             if (k < job.filters && tap < job.taps && c < job.depth)

@@ -46,15 +46,15 @@ DEVICE void multiply(float (*d)[Filters / 2], uint32_t input, uint32_t filters)
     constexpr patch P = patch_of(Scale, Depth);
     constexpr int ROW = 2 * Depth;
     wgmma_begin();
-    UNROLL for (int tap = 0; tap < TAPS; tap++)
-    {
+    UNROLLED_FOR (int tap = 0; tap < TAPS; tap++) {
         const int r = tap / 3, s = tap % 3, output = Scale == DOUBLES ? 2 * (r != 1) + (s != 1) : 0;
         const int offset = Scale == SAME_SIZE ? (r * P.width + s) * ROW
                            : Scale == HALVES  ? s % 2 * P.plane_bytes + (r * P.width + s / 2) * ROW
                                               : (r / 2 * P.width + s / 2) * ROW;
-        UNROLL for (int k = 0; k < Depth / 16; k++) wgmma<T, Filters>(
-            d[output], operand(input + offset + 32 * k, Depth, P.planes * P.width * ROW),
-            operand(filters + tap * Filters * ROW + 32 * k, Depth, 8 * ROW));
+        UNROLLED_FOR (int k = 0; k < Depth / 16; k++)
+            wgmma<T, Filters>(d[output],
+                              operand(input + offset + 32 * k, Depth, P.planes * P.width * ROW),
+                              operand(filters + tap * Filters * ROW + 32 * k, Depth, 8 * ROW));
     }
     wgmma_end<0>();
 }
@@ -81,7 +81,7 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP,
         if (tile >= job.tiles) return;
         const target t = corner_of(job, tile);
         barrier_expect(full + 8 * buffer, p.planes * p.width * p.height * 2 * Depth);
-        UNROLL for (int plane = 0; plane < p.planes; plane++)
+        UNROLLED_FOR (int plane = 0; plane < p.planes; plane++)
             tma_patch(patches + buffer * PATCH + plane * p.plane_bytes, &job.x, full + 8 * buffer,
                       0, p.planes * t.x - job.left + plane, p.planes * t.y - job.top, t.n);
     };
@@ -97,9 +97,8 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP,
     warm_up(job.e);
     float d[OUTPUTS][Filters / 2];
     const auto restart = [&] {
-        UNROLL for (int i = 0; i < OUTPUTS; i++)
-            start_from_bias<Filters>(d[i], job.e.bias + first_filter, true),
-            pin<Filters / 2>(d[i]);
+        UNROLLED_FOR (int i = 0; i < OUTPUTS; i++)
+            start_from_bias<Filters>(d[i], job.e.bias + first_filter, true), pin<Filters / 2>(d[i]);
     };
     restart(); /* before the leader's warp is held up */
     if (leads) {
@@ -116,13 +115,13 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP,
         const target t = corner_of(job, tile);
         barrier_wait(full + 8 * buffer, phase);
         multiply<T, Filters, Depth, Scale>(d, patches + buffer * PATCH, filters);
-        UNROLL for (int i = 0; i < OUTPUTS; i++) pin<Filters / 2>(d[i]);
+        UNROLLED_FOR (int i = 0; i < OUTPUTS; i++)
+            pin<Filters / 2>(d[i]);
         asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"((int)WARPGROUP) : "memory");
         if (leads) load(tile + job.buffers * step, buffer);
         if (++buffer == job.buffers) buffer = 0, phase ^= 1;
 
-        UNROLL for (int i = 0; i < OUTPUTS; i++)
-        {
+        UNROLLED_FOR (int i = 0; i < OUTPUTS; i++) {
             const int x = SPREAD * (t.x + threadIdx.x % 32 / 4) + i % 2,
                       y = SPREAD * (t.y + threadIdx.x / 32 % 4 * 2) + i / 2;
             const target rows[] = {{t.n, y, x, inside(job.e.y, y, x)},

@@ -58,8 +58,7 @@ DEVICE void sum_over_cluster(const im2col &job, char *inbox, int first_pixel, in
     const int split = 1 << job.split_shift, rank = blockIdx.x & (split - 1),
               warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     inbox += lane * 16;
-    UNROLL for (int u = 0; u < Filters / 16; u++)
-    {
+    UNROLLED_FOR (int u = 0; u < Filters / 16; u++) {
         const int piece = u * Warps + warp, owner = piece & (split - 1);
         uint32_t to;
         float v[8];
@@ -67,16 +66,17 @@ DEVICE void sum_over_cluster(const im2col &job, char *inbox, int first_pixel, in
         asm("mapa.shared::cluster.u32 %0, %1, %2;"
             : "=r"(to)
             : "r"(shared_address(inbox) + (piece - owner + rank) * PIECE), "r"(owner));
-        UNROLL for (int i = 0; i < 8; i += 4) asm volatile(
-            "st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(to + i * PIECE / 8),
-            "f"(v[i]), "f"(v[i + 1]), "f"(v[i + 2]), "f"(v[i + 3]) : "memory");
+        UNROLLED_FOR (int i = 0; i < 8; i += 4)
+            asm volatile(
+                "st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(to + i * PIECE / 8),
+                "f"(v[i]), "f"(v[i + 1]), "f"(v[i + 2]), "f"(v[i + 3])
+                : "memory");
     }
     cluster_sync();
     for (int first = warp * split; first < Filters / 16 * Warps; first += Warps * split) {
         float v[1][8] = {};
         for (int sender = 0; sender < split; sender++)
-            UNROLL for (int i = 0; i < 8; i += 4)
-            {
+            UNROLLED_FOR (int i = 0; i < 8; i += 4) {
                 const float4 part =
                     *(const float4 *)(inbox + (first + sender) * PIECE + i * PIECE / 8);
                 v[0][i] += part.x, v[0][i + 1] += part.y, v[0][i + 2] += part.z,
@@ -126,14 +126,13 @@ static __global__ void __launch_bounds__(Groups *WARPGROUP + 32, Resident) convo
     gathered<Filters> kept = {};
     for (int pixel = tile * PIXELS; pixel < job.e.pixels; pixel += tile_step * PIXELS) {
         float d[Tall][Filters / 2];
-        UNROLL for (int m = 0; m < Tall; m++)
+        UNROLLED_FOR (int m = 0; m < Tall; m++)
             start_from_bias<Filters>(d[m], job.e.bias + first_filter, rank == 0),
-            pin<Filters / 2>(d[m]);
+                pin<Filters / 2>(d[m]);
         const int upper = pixel + warp / 4 * Tall * 64 + warp % 4 * 16 + lane / 4;
         target rows[2];
         if constexpr (Tall * Filters <= 128) { /* while there is time, if there are registers */
-            UNROLL for (int i = 0; i < 2; i++)
-            {
+            UNROLLED_FOR (int i = 0; i < 2; i++) {
                 rows[i] = target_of(job.e, upper + 8 * i);
                 asm volatile("" : "+r"(rows[i].n), "+r"(rows[i].y), "+r"(rows[i].x));
             }
@@ -143,18 +142,20 @@ static __global__ void __launch_bounds__(Groups *WARPGROUP + 32, Resident) convo
             const uint32_t stage = tiles + r.stage * STAGE;
             ring_await_data(r);
             wgmma_begin();
-            UNROLL for (int k = 0; k < Depth / 16; k++) UNROLL for (int m = 0; m < Tall; m++)
-                wgmma<T, Filters>(d[m],
-                                  operand(stage + (warp / 4 * Tall + m) * 128 * Depth + 32 * k,
-                                          Depth, 16 * Depth),
-                                  operand(stage + INPUT + 32 * k, Depth, 16 * Depth));
+            UNROLLED_FOR (int k = 0; k < Depth / 16; k++)
+                UNROLLED_FOR (int m = 0; m < Tall; m++)
+                    wgmma<T, Filters>(d[m],
+                                      operand(stage + (warp / 4 * Tall + m) * 128 * Depth + 32 * k,
+                                              Depth, 16 * Depth),
+                                      operand(stage + INPUT + 32 * k, Depth, 16 * Depth));
             wgmma_end<1>();
             if (i > 0) ring_release(r, previous);
             previous = r.stage;
         }
         wgmma_end<0>();
         ring_release(r, previous);
-        UNROLL for (int m = 0; m < Tall; m++) pin<Filters / 2>(d[m]);
+        UNROLLED_FOR (int m = 0; m < Tall; m++)
+            pin<Filters / 2>(d[m]);
 
         if constexpr (Tall == 1 && Filters <= 128) {
             if (shift) {
@@ -163,10 +164,9 @@ static __global__ void __launch_bounds__(Groups *WARPGROUP + 32, Resident) convo
                 break;
             }
         }
-        UNROLL for (int m = 0; m < Tall; m++)
-        {
-            UNROLL for (int i = 0; i < 2; i++) if (m || Tall * Filters > 128) rows[i] =
-                target_of(job.e, upper + 64 * m + 8 * i);
+        UNROLLED_FOR (int m = 0; m < Tall; m++) {
+            UNROLLED_FOR (int i = 0; i < 2; i++)
+                if (m || Tall * Filters > 128) rows[i] = target_of(job.e, upper + 64 * m + 8 * i);
             finish_tile<T, Filters>(job.e, rows, first_filter, d[m], &kept);
         }
     }

@@ -180,7 +180,8 @@ template <int Pending> DEVICE void wgmma_end()
 /* Keeps the compiler from moving uses of the accumulators across the products. */
 template <int N> DEVICE void pin(float *d)
 {
-    UNROLL for (int i = 0; i < N; i++) asm volatile("" : "+f"(d[i])::"memory");
+    UNROLLED_FOR (int i = 0; i < N; i++)
+        asm volatile("" : "+f"(d[i])::"memory");
 }
 
 /* The same for every thread of a warp, in a way that the compiler can see. */
