@@ -45,10 +45,8 @@ kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err)
     const kiln_graph *g = &plan->graph;
     /* Training has only the filter gradients to run aside, and each lane keeps more memory in use.
      * A node that changes its inputs has readers that no value connects it to. */
-    plan->lanes =
-        plan->options.learning
-            ? KILN_MIN(getenv("LANES") ? atoi(getenv("LANES")) : 2, plan->device->backend->lanes)
-            : KILN_MIN(getenv("LANES") ? atoi(getenv("LANES")) : 4, plan->device->backend->lanes);
+    plan->lanes = plan->options.learning ? KILN_MIN(2, plan->device->backend->lanes)
+                                         : plan->device->backend->lanes;
     for (size_t n = 0; n < g->nodes.count; n++)
         if (kiln_op_of(g->nodes.items[n].op)->changed_inputs) plan->lanes = 1;
 

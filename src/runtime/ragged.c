@@ -10,7 +10,7 @@ kiln_status kiln_ragged_reset(kiln_ragged *ragged, kiln_device *device, int64_t 
 {
     size_t size = offsets_size(items) + bytes;
     if (items != ragged->capacity || size > ragged->host.bytes) {
-        if (ragged->host.bytes) size += size / 2; /* one that grew once will again */
+        if (ragged->host.bytes) size += size / 8; /* one that grew once will again */
         kiln_ragged_release(ragged);
         KILN_TRY(kiln_buffer_create(device, KILN_PINNED_MEMORY, size, &ragged->host, err));
         if (!device->backend->is_host)

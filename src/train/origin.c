@@ -49,3 +49,16 @@ kiln_status kiln_require_origin(const kiln_train_options *o, const kiln_origin_m
                      "it; leave it out, or start a new run",
                      o->folder, stranger);
 }
+
+uint64_t kiln_mark_data(const kiln_dataset *dataset)
+{
+    size_t count;
+    const kiln_sample *samples = kiln_dataset_samples(dataset, KILN_TRAIN, &count);
+    uint64_t mark = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t size = (uint64_t)samples[i].width << 32 | (uint32_t)samples[i].height;
+        mark = XXH3_64bits_withSeed(samples[i].labels, samples[i].label_count * sizeof(kiln_label),
+                                    mark + size);
+    }
+    return mark;
+}

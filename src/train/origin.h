@@ -15,3 +15,6 @@ kiln_status kiln_mark_origin(const char *model, const char *weights, kiln_origin
 /* Fails if the options name a model or weights that are neither the run's first nor its own. */
 kiln_status kiln_require_origin(const kiln_train_options *options, const kiln_origin_marks *origin,
                                 kiln_error *err);
+
+/* Follows the training images' sizes and labels but not their paths, so a data set may be moved. */
+uint64_t kiln_mark_data(const kiln_dataset *dataset);

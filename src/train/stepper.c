@@ -98,7 +98,9 @@ static kiln_status fit_memory(kiln_stepper *s, int batch, const kiln_notices *no
         const kiln_status status =
             create_pass(s, kiln_size_at(s->model, s->seed, 1), KILN_TUNE_NEVER, &pass, err);
         if (status && (status != KILN_UNSUPPORTED || s->images == 1)) return status;
-        const size_t needed = status ? SIZE_MAX : kiln_plan_bytes(pass.plan);
+        const size_t needed =
+            status ? SIZE_MAX
+                   : kiln_plan_bytes(pass.plan) + kiln_supply_bytes(s->supply, s->images);
         kiln_plan_free(pass.plan);
         if (needed <= usable) break;
         if (s->images == 1)

@@ -1,10 +1,10 @@
 #include "train/supply.h"
 
+#include "base/cores.h"
 #include "data/reader.h"
 #include "vision/frames.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 struct kiln_supply {
     kiln_device *device;
@@ -92,7 +92,7 @@ static kiln_status start(kiln_supply *s, kiln_error *err)
     load sum = {0};
     for (size_t i = 0; i < o->count; i++)
         add_to_load(&sum, &o->samples[i]);
-    const uint64_t host = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    const uint64_t host = kiln_usable_memory();
     const uint64_t device = kiln_device_describe(s->device).free_bytes;
     s->streams = !o->stand_in && (o->stream || sum.frame_bytes > KILN_MIN(host, device) / 4);
     s->most_layers = o->augmentation.mosaic ? 4 : o->augmentation.mixup ? 2 : 1;
@@ -156,6 +156,15 @@ kiln_status kiln_supply_draw(kiln_supply *s, int step, int first, int count, int
 bool kiln_supply_streams(const kiln_supply *supply)
 {
     return supply->streams;
+}
+
+size_t kiln_supply_bytes(const kiln_supply *s, int count)
+{
+    size_t largest = 0;
+    for (size_t i = 0; s->streams && i < s->options.count; i++)
+        largest = KILN_MAX(
+            largest, kiln_frame_bytes(s->options.samples[i].width, s->options.samples[i].height));
+    return largest * s->most_layers * count;
 }
 
 const kiln_ragged *kiln_supply_frames(const kiln_supply *supply)

@@ -27,6 +27,9 @@ void kiln_supply_free(kiln_supply *supply);
 
 bool kiln_supply_streams(const kiln_supply *supply);
 
+/* The most device memory that drawing `count` samples at a time will yet take. */
+size_t kiln_supply_bytes(const kiln_supply *supply, int count);
+
 /* Queues what `count` samples from number `first` of the step need, and gives each
  * KILN_SCENE_LAYERS indices into the two arrays below. */
 kiln_status kiln_supply_draw(kiln_supply *supply, int step, int first, int count, int32_t *picks,

@@ -1,12 +1,13 @@
 #include "train/tailor.h"
 
+#include "base/file.h"
 #include "formats/model.h"
 #include "vision/anchors.h"
 
 /* A built-in recipe is for small data sets; a large one gets at least this many passes over it. */
 enum { FEWEST_EPOCHS = 100 };
 
-static kiln_status count_anchors(const kiln_model *model, int *count, kiln_error *err)
+static kiln_status first_head(const kiln_model *model, kiln_head *head, kiln_error *err)
 {
     kiln_graph g;
     kiln_built built;
@@ -15,10 +16,35 @@ static kiln_status count_anchors(const kiln_model *model, int *count, kiln_error
         &g, KILN_F32, KILN_SHAPE(1, model->info.channels, model->info.height, model->info.width));
     const kiln_status status =
         kiln_model_build(model, &g, &(kiln_build_request){input}, &built, err);
-    *count = built.heads[0].head.anchor_count;
+    *head = built.heads[0].head;
     kiln_built_release(&built);
     kiln_graph_release(&g);
     return status;
+}
+
+/* Trained heads predict relative to their own anchors, which are in the cfg beside the weights. */
+static bool inherit_anchors(const kiln_model *model, const kiln_train_options *options,
+                            kiln_head *head)
+{
+    const char *weights = options->weights;
+    kiln_path cfg;
+    kiln_model *earlier = NULL;
+    kiln_head trained = {0};
+    if (!kiln_path_format(&cfg, NULL, "%.*s.cfg", (int)(kiln_path_extension(weights) - weights),
+                          weights) &&
+        !kiln_model_load(cfg.text, &(kiln_model_options){.policy = KILN_WEIGHTS_NONE}, &earlier,
+                         NULL))
+        first_head(earlier, &trained, NULL);
+    if (!earlier)
+        kiln_notify(&options->notices,
+                    "there is no cfg beside %s to give its anchors, so any heads in it must "
+                    "relearn their boxes",
+                    weights);
+    kiln_model_free(earlier);
+    if (trained.classes != model->info.classes || trained.anchor_count != head->anchor_count)
+        return false;
+    *head = trained;
+    return true;
 }
 
 static kiln_status fit_built_in(const kiln_model *model, const kiln_dataset *dataset,
@@ -33,7 +59,13 @@ static kiln_status fit_built_in(const kiln_model *model, const kiln_dataset *dat
         adaptation->steps = (int)KILN_MIN(steps, INT32_MAX);
     double mean_iou;
     adaptation->anchors = (const float(*)[2])anchors;
-    KILN_TRY(count_anchors(model, &adaptation->anchor_count, err));
+    kiln_head head;
+    KILN_TRY(first_head(model, &head, err));
+    adaptation->anchor_count = head.anchor_count;
+    if (options->weights && inherit_anchors(model, options, &head)) {
+        memcpy(anchors, head.anchors, sizeof head.anchors);
+        return KILN_OK;
+    }
     return kiln_fit_anchors(samples, count, model->info.width, model->info.height, model->fit,
                             adaptation->anchor_count, anchors, &mean_iou, err);
 }

@@ -1,11 +1,14 @@
 /* A training run: its start or resumption, its loop, validation and saving. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "data/agreement.h"
 #include "train/checkpoint.h"
 #include "train/log.h"
 #include "train/schedule.h"
 #include "train/stepper.h"
 #include "train/tailor.h"
+
+#include <inttypes.h>
 
 enum {
     VALIDATIONS = 10,
@@ -26,6 +29,8 @@ typedef struct run {
     kiln_run_state state;
     double started, saved, validating; /* the last is a total of seconds */
     bool stopping;
+    kiln_precision precision;
+    char data_mark[24];
 } run;
 
 static kiln_status create_stepper(run *r, kiln_error *err)
@@ -41,7 +46,7 @@ static kiln_status create_stepper(run *r, kiln_error *err)
                                       .first_step = r->state.progress.step + 1,
                                       .last_step = steps,
                                       .stream = o->stream},
-                                     o->precision,
+                                     r->precision,
                                      repays ? KILN_TUNE_NOW : o->tuning,
                                      r->state.passes,
                                      o->notices};
@@ -67,6 +72,9 @@ static kiln_status save(run *r, kiln_error *err)
     if (!kiln_params_finite(params)) return diverged(r->state.progress.step, err);
     r->model->images_seen = (uint64_t)r->state.progress.step * r->model->recipe.batch;
     KILN_TRY(kiln_model_save(r->model, r->options->folder, err));
+    r->state.notes[0] = (kiln_metadata){"data_hash", r->data_mark};
+    r->state.notes[1] =
+        (kiln_metadata){"precision", r->precision == KILN_PRECISION_F32 ? "f32" : "auto"};
     KILN_TRY(kiln_checkpoint_write(r->checkpoint.text, &r->state,
                                    kiln_stepper_optimiser(r->stepper), err));
     r->saved = kiln_now();
@@ -106,6 +114,19 @@ static kiln_status check_same_run(const run *r, kiln_error *err)
                               kiln_dataset_names(r->dataset), err);
 }
 
+static kiln_status restore_notes(run *r, const kiln_safetensors *file, kiln_error *err)
+{
+    const char *data = kiln_safetensors_metadata(file, "data_hash"),
+               *precision = kiln_safetensors_metadata(file, "precision");
+    if (!r->precision && precision && strcmp(precision, "f32") == 0)
+        r->precision = KILN_PRECISION_F32;
+    if (data && strcmp(data, r->data_mark) == 0) return KILN_OK;
+    return kiln_fail(err, KILN_INVALID,
+                     "the run in %s trained on other images or labels; to learn from these, start "
+                     "a new run from its model.weights",
+                     r->options->folder);
+}
+
 static kiln_status resume(run *r, kiln_error *err)
 {
     kiln_safetensors *file;
@@ -117,6 +138,7 @@ static kiln_status resume(run *r, kiln_error *err)
         if (status) kiln_error_prefix(err, "%s: ", r->checkpoint.text);
     }
     if (!status) status = check_same_run(r, err);
+    if (!status) status = restore_notes(r, file, err);
     if (!status) status = create_stepper(r, err);
     if (!status)
         status = kiln_checkpoint_restore_optimiser(file, kiln_stepper_optimiser(r->stepper), err);
@@ -129,9 +151,9 @@ static kiln_status validate(run *r, kiln_error *err)
     if (kiln_dataset_require(r->dataset, KILN_VALID, NULL)) return KILN_OK;
     const double start = kiln_now();
     const int images = r->model->recipe.batch / r->state.passes;
-    const kiln_run_options options = {
-        r->device->backend->is_host ? 1 : KILN_MIN(images, 16),
-        r->options->precision == KILN_PRECISION_F32 ? KILN_PRECISION_F32 : KILN_PRECISION_AUTO};
+    const kiln_run_options options = {r->device->backend->is_host ? 1 : KILN_MIN(images, 16),
+                                      r->precision == KILN_PRECISION_F32 ? KILN_PRECISION_F32
+                                                                         : KILN_PRECISION_AUTO};
     if (!r->validator)
         KILN_TRY(kiln_detector_create(r->model, r->device, &options, &r->validator, err));
     kiln_score score;
@@ -163,9 +185,14 @@ static kiln_status report_next_step(run *r, bool validates, kiln_error *err)
     p->rate = kiln_rate_at(&r->model->recipe.schedule, r->state.seed, p->step);
     KILN_TRY(kiln_stepper_loss(r->stepper, p->step, &p->loss, err));
     if (!isfinite(p->loss)) return diverged(p->step, err);
-    if (validates) KILN_TRY(validate(r, err));
+    const kiln_status validation = validates ? validate(r, err) : KILN_OK;
+    if (validation == KILN_NOT_FINITE) return validation;
     p->seconds = kiln_now() - r->started;
     KILN_TRY(kiln_log_append(&r->log, p, err));
+    if (validation) { /* the training itself is sound, so it is kept */
+        KILN_TRY(save(r, err));
+        return validation;
+    }
     if (r->options->on_progress && !r->options->on_progress(r->options->context, p))
         r->stopping = true;
     return KILN_OK;
@@ -195,7 +222,8 @@ kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device,
     if (!options->folder || options->steps < 0 || options->batch < 0)
         return kiln_fail(err, KILN_INVALID,
                          "training needs a folder, and steps and a batch that are not negative");
-    run r = {dataset, device, options};
+    run r = {dataset, device, options, .precision = options->precision};
+    kiln_format(r.data_mark, sizeof r.data_mark, "%" PRIu64, kiln_mark_data(dataset));
     KILN_TRY(kiln_dataset_require(dataset, KILN_TRAIN, err));
     KILN_TRY(kiln_path_format(&r.checkpoint, err, "%s/checkpoint.safetensors", options->folder));
     kiln_status status = options->resume ? resume(&r, err) : begin(&r, err);

@@ -97,6 +97,31 @@ def test_resuming_refuses_files_that_it_would_ignore(data):
     assert "did not start from second/model.weights" in kiln(*first, status=1).err
 
 
+def shrink_every_box(data):
+    for labels in Path(data).rglob("*.txt"):
+        rows = [line.split() for line in labels.read_text().splitlines()]
+        if rows and len(rows[0]) == 5:
+            labels.write_text("".join(f"{' '.join(row[:3])} 0.05 0.06\n" for row in rows))
+
+
+def test_resuming_refuses_other_data(data):
+    kiln("train", data, *SMALL, "--steps=1", "--out=run")
+    shrink_every_box(data)
+    assert "other images or labels" in kiln("train", data, "--out=run", "--resume", status=1).err
+
+
+def test_fine_tuning_keeps_the_anchors_of_trained_heads(data):
+    def anchors(run, *options):
+        kiln("train", data, *SMALL, "--steps=1", f"--out={run}", *options)
+        lines = Path(run, "model.cfg").read_text().splitlines()
+        return next(line for line in lines if line.startswith("anchors"))
+
+    first = anchors("first")
+    shrink_every_box(data)
+    assert anchors("tuned", "--weights=first/model.weights") == first
+    assert anchors("fresh") != first
+
+
 def test_a_terminal_gets_a_bar(data, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()

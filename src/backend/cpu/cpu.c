@@ -2,12 +2,12 @@
 #include "backend/cpu/cpu.h"
 
 #include "base/clock.h"
+#include "base/cores.h"
 #include "base/pages.h"
 #include "base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 extern const kiln_kernel *const kiln_kernels_baseline[], *const kiln_kernels_avx2[],
                                                              *const kiln_kernels_avx512[];
@@ -116,8 +116,9 @@ static void describe(void *context, kiln_device_info *info)
     kiln_format(info->details, sizeof info->details, "%s", cpu->variant.name);
     char kilobytes[32] = "";
     read_report("/proc/meminfo", "MemAvailable", kilobytes, sizeof kilobytes);
-    info->total_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    info->free_bytes = kilobytes[0] ? strtoull(kilobytes, NULL, 10) * 1024 : info->total_bytes;
+    info->total_bytes = kiln_usable_memory();
+    info->free_bytes = kilobytes[0] ? strtoull(kilobytes, NULL, 10) * 1024 : UINT64_MAX;
+    info->free_bytes = KILN_MIN(info->free_bytes, info->total_bytes);
 }
 
 static const kiln_kernel *const *kernels(void *context)
