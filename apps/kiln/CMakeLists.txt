@@ -1,6 +1,11 @@
-pkg_check_modules(COMMAND_LIBRARIES REQUIRED IMPORTED_TARGET cairo jansson libjpeg)
+pkg_check_modules(COMMAND_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL cairo jansson libjpeg)
 
+# All but main() is a library, which the darknet command shares.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_executable(kiln ${sources})
-target_include_directories(kiln PRIVATE .)
-target_link_libraries(kiln PRIVATE kiln_core PkgConfig::COMMAND_LIBRARIES pthreadpool)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+add_library(kiln_command STATIC ${sources})
+target_include_directories(kiln_command PUBLIC .)
+target_link_libraries(kiln_command PUBLIC kiln_core PkgConfig::COMMAND_LIBRARIES pthreadpool)
+
+add_executable(kiln main.c)
+target_link_libraries(kiln PRIVATE kiln_command)

@@ -8,7 +8,7 @@
 
 typedef struct kiln_detector kiln_detector;
 
-/* In pixels of the image given, clipped to it. */
+/* In pixels of the image given, clipped to it by default. */
 typedef struct kiln_detection {
     float left, top, width, height;
     float score;
@@ -24,6 +24,7 @@ typedef struct kiln_detect_options {
     float threshold; /* scores must be above it */
     float overlap;   /* a box that overlaps a better one of its class by more is dropped */
     int limit;       /* the most boxes an image; 0 for no limit */
+    bool unclipped;  /* boxes may reach past the image, as Darknet's do */
 } kiln_detect_options;
 
 /* Threshold 0.25, overlap 0.45, no limit. */

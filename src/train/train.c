@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "data/agreement.h"
 #include "train/checkpoint.h"
+#include "train/keeper.h"
 #include "train/log.h"
 #include "train/schedule.h"
 #include "train/stepper.h"
@@ -21,6 +22,7 @@ typedef struct run {
     const kiln_dataset *dataset;
     kiln_device *device;
     const kiln_train_options *options;
+    const kiln_keeper *keeper; /* if not NULL, it stands in for the folder and for validation */
     kiln_path checkpoint;
     kiln_model *model;
     kiln_stepper *stepper;
@@ -71,6 +73,7 @@ static kiln_status save(run *r, kiln_error *err)
     KILN_TRY(kiln_params_fetch(params, err));
     if (!kiln_params_finite(params)) return diverged(r->state.progress.step, err);
     r->model->images_seen = (uint64_t)r->state.progress.step * r->model->recipe.batch;
+    if (r->keeper) return r->keeper->keep(r->keeper->context, r->model, &r->state.progress, err);
     KILN_TRY(kiln_model_save(r->model, r->options->folder, err));
     r->state.notes[0] = (kiln_metadata){"data_hash", r->data_mark};
     r->state.notes[1] =
@@ -81,14 +84,28 @@ static kiln_status save(run *r, kiln_error *err)
     return KILN_OK;
 }
 
+static kiln_status go_on_from_weights(run *r, kiln_error *err)
+{
+    const kiln_recipe *recipe = &r->model->recipe;
+    const uint64_t step = r->model->images_seen / recipe->batch;
+    if (step && step >= (uint64_t)recipe->schedule.max_batches)
+        return kiln_fail(err, KILN_INVALID,
+                         "%s has had %" PRIu64 " iterations, and max_batches is %d, so none are "
+                         "left; raise max_batches, or count from 0 with -clear",
+                         r->options->weights, step, recipe->schedule.max_batches);
+    r->state.progress.step = (int)step;
+    return KILN_OK;
+}
+
 /* Saving step 0 proves that the folder takes the files, and lets any run be resumed. */
 static kiln_status begin(run *r, kiln_error *err)
 {
-    KILN_TRY(kiln_claim_folder(r->options->folder, err));
+    if (!r->keeper) KILN_TRY(kiln_claim_folder(r->options->folder, err));
     KILN_TRY(kiln_tailor_model(r->dataset, r->device, r->options, &r->model, err));
     KILN_TRY(kiln_mark_origin(kiln_model_to_train(r->device, r->options), r->options->weights,
                               &r->state.origin, err));
     r->state.seed = r->options->seed;
+    if (r->keeper && r->keeper->goes_on) KILN_TRY(go_on_from_weights(r, err));
     KILN_TRY(create_stepper(r, err));
     return save(r, err);
 }
@@ -188,7 +205,7 @@ static kiln_status report_next_step(run *r, bool validates, kiln_error *err)
     const kiln_status validation = validates ? validate(r, err) : KILN_OK;
     if (validation == KILN_NOT_FINITE) return validation;
     p->seconds = kiln_now() - r->started;
-    KILN_TRY(kiln_log_append(&r->log, p, err));
+    if (!r->keeper) KILN_TRY(kiln_log_append(&r->log, p, err));
     if (validation) { /* the training itself is sound, so it is kept */
         KILN_TRY(save(r, err));
         return validation;
@@ -207,8 +224,10 @@ static kiln_status loop(run *r, kiln_error *err)
     r->started = r->saved - p->seconds;
     for (int step = p->step + 1; step <= p->steps && !r->stopping; step++) {
         KILN_TRY(kiln_stepper_queue(r->stepper, step, err));
-        const bool validates = validation_due(r, step);
-        const bool saves = step == p->steps || kiln_now() - r->saved > SECONDS_BETWEEN_SAVES;
+        const bool validates = !r->keeper && validation_due(r, step);
+        const bool due = r->keeper ? r->keeper->is_due(r->keeper->context, step)
+                                   : kiln_now() - r->saved > SECONDS_BETWEEN_SAVES;
+        const bool saves = due || step == p->steps;
         while (p->step < step - (validates || saves || r->stopping ? 0 : lead))
             KILN_TRY(report_next_step(r, validates && p->step + 1 == step, err));
         if (saves || r->stopping) KILN_TRY(save(r, err));
@@ -216,18 +235,22 @@ static kiln_status loop(run *r, kiln_error *err)
     return KILN_OK;
 }
 
-kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device,
-                       const kiln_train_options *options, kiln_progress *last, kiln_error *err)
+kiln_status kiln_train_kept(const kiln_dataset *dataset, kiln_device *device,
+                            const kiln_train_options *options, const kiln_keeper *keeper,
+                            kiln_progress *last, kiln_error *err)
 {
-    if (!options->folder || options->steps < 0 || options->batch < 0)
+    if ((!keeper && !options->folder) || options->steps < 0 || options->batch < 0)
         return kiln_fail(err, KILN_INVALID,
                          "training needs a folder, and steps and a batch that are not negative");
-    run r = {dataset, device, options, .precision = options->precision};
+    run r = {dataset, device, options, keeper, .precision = options->precision};
     kiln_format(r.data_mark, sizeof r.data_mark, "%" PRIu64, kiln_mark_data(dataset));
     KILN_TRY(kiln_dataset_require(dataset, KILN_TRAIN, err));
-    KILN_TRY(kiln_path_format(&r.checkpoint, err, "%s/checkpoint.safetensors", options->folder));
+    if (!keeper)
+        KILN_TRY(
+            kiln_path_format(&r.checkpoint, err, "%s/checkpoint.safetensors", options->folder));
     kiln_status status = options->resume ? resume(&r, err) : begin(&r, err);
-    if (!status) status = kiln_log_open(&r.log, options->folder, r.state.progress.step, err);
+    if (!status && !keeper)
+        status = kiln_log_open(&r.log, options->folder, r.state.progress.step, err);
     if (!status) status = loop(&r, err);
     if (last) *last = r.state.progress;
     kiln_log_close(&r.log);
@@ -235,4 +258,10 @@ kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device,
     kiln_stepper_free(r.stepper);
     kiln_model_free(r.model);
     return status;
+}
+
+kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device,
+                       const kiln_train_options *options, kiln_progress *last, kiln_error *err)
+{
+    return kiln_train_kept(dataset, device, options, NULL, last, err);
 }

@@ -157,8 +157,7 @@ static kiln_status run_network(kiln_detector *d, float threshold, kiln_error *er
     return run_network(d, threshold, err);
 }
 
-/* From fractions of the network's input to fractions of the image. */
-static kiln_box onto_image(const kiln_model_info *network, kiln_placement place, const float *box)
+kiln_box kiln_box_onto_image(const kiln_model_info *network, kiln_placement place, const float *box)
 {
     const float across = (float)network->width / (float)place.width,
                 down = (float)network->height / (float)place.height;
@@ -186,7 +185,7 @@ static kiln_status gather_candidates(kiln_detector *d, int index, const kiln_ima
                 return kiln_fail(
                     err, KILN_NOT_FINITE,
                     "the network's output is not a number, so its weights are damaged or diverged");
-            const kiln_box box = onto_image(info, place, row);
+            const kiln_box box = kiln_box_onto_image(info, place, row);
             for (int c = 0; c < fields - 4; c++)
                 if (row[4 + c] > threshold &&
                     !KILN_PUSH(d->candidates,
@@ -197,9 +196,9 @@ static kiln_status gather_candidates(kiln_detector *d, int index, const kiln_ima
     return KILN_OK;
 }
 
-static float clipped(float fraction, int length)
+static float edge(float fraction, int length, const kiln_detect_options *options)
 {
-    return (float)length * KILN_MAX(0, KILN_MIN(fraction, 1));
+    return (float)length * (options->unclipped ? fraction : KILN_MAX(0, KILN_MIN(fraction, 1)));
 }
 
 static kiln_status keep_best(kiln_detector *d, const kiln_image *image,
@@ -212,10 +211,10 @@ static kiln_status keep_best(kiln_detector *d, const kiln_image *image,
     *count = 0;
     for (int i = 0; i < kept; i++) {
         const kiln_candidate *c = &d->candidates.items[i];
-        const float left = clipped(c->box.x - c->box.w / 2, image->width),
-                    top = clipped(c->box.y - c->box.h / 2, image->height);
-        const float width = clipped(c->box.x + c->box.w / 2, image->width) - left,
-                    height = clipped(c->box.y + c->box.h / 2, image->height) - top;
+        const float left = edge(c->box.x - c->box.w / 2, image->width, options),
+                    top = edge(c->box.y - c->box.h / 2, image->height, options);
+        const float width = edge(c->box.x + c->box.w / 2, image->width, options) - left,
+                    height = edge(c->box.y + c->box.h / 2, image->height, options) - top;
         if (width <= 0 || height <= 0) continue;
         d->found.items[d->found.count++] =
             (kiln_detection){left, top, width, height, c->score, c->class_id};

@@ -1,40 +1,20 @@
 #include "base/error.h"
 #include "data/agreement.h"
-#include "data/reader.h"
 #include "vision/detector.h"
 #include "vision/precision.h"
-
-#include <stdlib.h>
+#include "vision/survey.h"
 
 typedef struct evaluation {
-    kiln_detector *detector;
-    kiln_reader *reader;
+    const kiln_sample *samples;
     kiln_matches *matches;
-    kiln_image *images; /* room for a batch */
-    kiln_detections *results;
 } evaluation;
 
-static const char *path_of_sample(void *samples, size_t index)
+static kiln_status judge(void *context, size_t index, const kiln_image *image,
+                         const kiln_detections *found, kiln_error *err)
 {
-    return ((const kiln_sample *)samples)[index].path;
-}
-
-static kiln_status judge_batch(const evaluation *run, const kiln_sample *samples, int count,
-                               kiln_error *err)
-{
-    kiln_detect_options options = kiln_detect_defaults();
-    options.threshold = 0.001f;
-    options.limit = KILN_SCORED_BOXES;
-    kiln_status status = KILN_OK;
-    for (int i = 0; i < count && !status; i++)
-        status = kiln_reader_next(run->reader, &run->images[i], err);
-    if (!status)
-        status = kiln_detect(run->detector, run->images, count, &options, run->results, err);
-    for (int i = 0; i < count; i++) {
-        if (!status) status = kiln_matches_add(run->matches, &samples[i], &run->results[i], err);
-        kiln_image_free(&run->images[i]);
-    }
-    return status;
+    (void)image;
+    const evaluation *run = context;
+    return kiln_matches_add(run->matches, &run->samples[index], found, err);
 }
 
 kiln_status kiln_evaluate(kiln_detector *detector, const kiln_dataset *dataset, kiln_split split,
@@ -47,23 +27,15 @@ kiln_status kiln_evaluate(kiln_detector *detector, const kiln_dataset *dataset, 
     KILN_TRY(kiln_dataset_require(dataset, split, err));
 
     size_t count;
-    const kiln_sample *samples = kiln_dataset_samples(dataset, split, &count);
-    const int batch = kiln_detector_batch(detector), threads = kiln_detector_threads(detector);
-    evaluation run = {detector, .images = calloc(batch, sizeof *run.images),
-                      .results = calloc(batch, sizeof *run.results)};
-    kiln_status status = run.images && run.results ? KILN_OK : kiln_out_of_memory(err);
-    if (!status) status = kiln_matches_create(model.classes, &run.matches, err);
-    if (!status)
-        status = kiln_reader_start(path_of_sample, (void *)samples, count, threads,
-                                   2 * KILN_MAX(batch, threads), &run.reader, err);
-    for (size_t first = 0; first < count && !status; first += batch)
-        status =
-            judge_batch(&run, samples + first, (int)KILN_MIN((size_t)batch, count - first), err);
+    evaluation run = {kiln_dataset_samples(dataset, split, &count)};
+    kiln_survey survey = {
+        kiln_sample_path, (void *)run.samples, count, kiln_detect_defaults(), judge,
+        .context = &run};
+    survey.options.threshold = 0.001f;
+    survey.options.limit = KILN_SCORED_BOXES;
+    KILN_TRY(kiln_matches_create(model.classes, &run.matches, err));
+    kiln_status status = kiln_survey_run(detector, &survey, err);
     if (!status) status = kiln_matches_score(run.matches, out, err);
-
-    kiln_reader_free(run.reader);
     kiln_matches_free(run.matches);
-    free(run.images);
-    free(run.results);
     return status;
 }

@@ -61,6 +61,12 @@ kiln_status detector_setup_open(const arguments *args, size_t image_count, detec
 {
     *out = (detector_setup){0};
     KILN_TRY(load_model(args, KILN_WEIGHTS_REQUIRED, &out->model, err));
+    return detector_setup_start(args, image_count, out, err);
+}
+
+kiln_status detector_setup_start(const arguments *args, size_t image_count, detector_setup *out,
+                                 kiln_error *err)
+{
     KILN_TRY(kiln_device_open(args->device, args->threads, &out->device, err));
     kiln_run_options options = run_options(args);
     options.batch = choose_batch(args, out->device, image_count);

@@ -28,4 +28,7 @@ enum { GPU_BATCH = 32 };
 /* Chooses the batch to suit `image_count`. The caller closes *out, also after a failure. */
 kiln_status detector_setup_open(const arguments *args, size_t image_count, detector_setup *out,
                                 kiln_error *err);
+/* The same for a setup that has its model already. */
+kiln_status detector_setup_start(const arguments *args, size_t image_count, detector_setup *out,
+                                 kiln_error *err);
 void detector_setup_close(detector_setup *setup);

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "cli/console.h"
-#include "draw/history.h"
 #include "draw/plot.h"
 
 #include <math.h>
@@ -176,6 +175,15 @@ static void draw_chart(cairo_t *cr, const history *run, int steps)
     draw_scores(cr, &lower, run);
 }
 
+kiln_status chart_write(const history *run, int steps, const char *path, kiln_error *err)
+{
+    cairo_t *cr = canvas_create(WIDTH, HEIGHT);
+    draw_chart(cr, run, steps);
+    const kiln_status status = canvas_save(cr, path, err);
+    cairo_destroy(cr);
+    return status;
+}
+
 kiln_status chart_save(const char *folder, int steps, kiln_error *err)
 {
     kiln_path log_path, chart_path;
@@ -183,12 +191,7 @@ kiln_status chart_save(const char *folder, int steps, kiln_error *err)
     KILN_TRY(kiln_path_format(&chart_path, err, "%s/" CHART_NAME, folder));
     history run;
     kiln_status status = history_read(log_path.text, &run, err);
-    if (!status) {
-        cairo_t *cr = canvas_create(WIDTH, HEIGHT);
-        draw_chart(cr, &run, steps);
-        status = canvas_save(cr, chart_path.text, err);
-        cairo_destroy(cr);
-    }
+    if (!status) status = chart_write(&run, steps, chart_path.text, err);
     history_free(&run);
     return status;
 }

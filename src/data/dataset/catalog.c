@@ -49,6 +49,7 @@ static void add_list(kiln_catalog *catalog, const char *path, const char *root, 
 
 void kiln_add_split(kiln_catalog *catalog, const char *path, const char *root, kiln_split split)
 {
+    if (catalog->skipped >> split & 1) return;
     if (kiln_is_folder(path))
         kiln_add_image_folder(catalog, path, split);
     else if (kiln_has_extension(path, ".json"))
@@ -102,7 +103,13 @@ static void read_layout(kiln_catalog *catalog, const char *path)
 kiln_status kiln_catalog_read(const char *path, bool decode, int threads, kiln_catalog *out,
                               kiln_error *err)
 {
-    *out = (kiln_catalog){0};
+    return kiln_catalog_read_except(path, 0, decode, threads, out, err);
+}
+
+kiln_status kiln_catalog_read_except(const char *path, unsigned skipped, bool decode, int threads,
+                                     kiln_catalog *out, kiln_error *err)
+{
+    *out = (kiln_catalog){.skipped = skipped};
     if (!kiln_exists(path)) return kiln_fail_errno(err, "open", path);
     kiln_path trimmed;
     KILN_TRY(kiln_path_format(&trimmed, err, "%s", path));

@@ -37,6 +37,7 @@ typedef struct kiln_catalog {
     kiln_strings sources;     /* what the entries' `source` points to */
     kiln_strings label_files; /* those seen in folders, whether or not an image uses them */
     bool may_hold_out;        /* part of train becomes valid if there is none */
+    unsigned skipped;         /* a bit for each split that is not to be read */
     size_t held_out, shared;
 
     /* Why a split that the data set names could not be found. */
@@ -52,6 +53,8 @@ typedef struct kiln_catalog {
  * The caller frees *out, also after a failure. */
 kiln_status kiln_catalog_read(const char *path, bool decode, int threads, kiln_catalog *out,
                               kiln_error *err);
+kiln_status kiln_catalog_read_except(const char *path, unsigned skipped, bool decode, int threads,
+                                     kiln_catalog *out, kiln_error *err);
 void kiln_catalog_free(kiln_catalog *catalog);
 
 /* catalog.c: for the readers of layouts. */

@@ -1,5 +1,5 @@
-/* Darknet's .data files. */
-#include "base/text.h"
+#include "data/dataset/darknet_data.h"
+
 #include "data/dataset/catalog.h"
 
 #include <string.h>
@@ -10,10 +10,9 @@ static const char *const keys[] = {"train",  "valid",  "test",      "classes",  
                                    "map",    "tree",   "difficult", "saveweights", "savelast"};
 enum { CLASSES = KILN_SPLITS, NAMES, KEYS = KILN_LENGTH(keys) };
 
-typedef struct setting {
-    char *value;
-    int line;
-} setting;
+_Static_assert((int)KEYS == KILN_DATA_KEYS, "a file has room for each key");
+
+typedef kiln_data_setting setting;
 
 /* False if the line is no setting. */
 static bool read_setting(kiln_faults *faults, const char *path, char *text, int line,
@@ -35,7 +34,7 @@ static bool read_setting(kiln_faults *faults, const char *path, char *text, int 
         if (i <= NAMES && settings[i].value && strcmp(settings[i].value, value) != 0)
             kiln_add_error(faults, "syntax", "%s:%d: %s already has another value, on line %d",
                            path, line, keys[i], settings[i].line);
-        else if (*value)
+        else if (*value && !settings[i].value)
             settings[i] = (setting){value, line};
         return true;
     }
@@ -92,7 +91,7 @@ static void read_splits(kiln_catalog *catalog, const char *path, const setting *
     const kiln_path home = kiln_folder_of(path);
     for (kiln_split split = 0; split < KILN_SPLITS; split++) {
         const setting *given = &settings[split];
-        if (!given->value) continue;
+        if (!given->value || catalog->skipped >> split & 1) continue;
         kiln_path list, test;
         const finding result = find(&catalog->faults, path, given, &list);
         if (result == MISSING) kiln_note_absent(catalog, split, path, given->line, given->value);
@@ -108,22 +107,67 @@ static void read_splits(kiln_catalog *catalog, const char *path, const setting *
     }
 }
 
-void kiln_read_darknet_data(kiln_catalog *catalog, const char *path)
+static bool read_settings(kiln_faults *faults, const char *path, kiln_data_file *out)
 {
+    *out = (kiln_data_file){path};
     kiln_error err;
-    kiln_lines lines;
-    if (!kiln_went_well(&catalog->faults, "syntax", kiln_lines_open(path, &lines, &err), &err))
-        return;
-    setting settings[KEYS] = {{0}};
-    bool readable = true;
-    for (char *line; readable && (line = kiln_lines_next(&lines));) {
+    bool readable =
+        kiln_went_well(faults, "syntax", kiln_lines_open(path, &out->lines, &err), &err);
+    for (char *line; readable && (line = kiln_lines_next(&out->lines));) {
         line = kiln_trim(line);
         if (*line && *line != '#' && *line != ';')
-            readable = read_setting(&catalog->faults, path, line, lines.number, settings);
+            readable = read_setting(faults, path, line, out->lines.number, out->settings);
     }
-    if (readable) {
-        read_classes(catalog, path, settings);
-        read_splits(catalog, path, settings);
+    return readable;
+}
+
+void kiln_read_darknet_data(kiln_catalog *catalog, const char *path)
+{
+    kiln_data_file file;
+    if (read_settings(&catalog->faults, path, &file)) {
+        read_classes(catalog, path, file.settings);
+        read_splits(catalog, path, file.settings);
     }
-    kiln_lines_close(&lines);
+    kiln_data_file_close(&file);
+}
+
+static kiln_status first_error(kiln_faults *faults, kiln_error *err)
+{
+    kiln_status status = faults->out_of_memory ? kiln_out_of_memory(err) : KILN_OK;
+    for (size_t i = 0; i < faults->list.count && !status; i++)
+        if (faults->list.items[i].is_error)
+            status = kiln_fail(err, KILN_BAD_FILE, "%s", faults->list.items[i].message);
+    kiln_faults_free(faults);
+    return status;
+}
+
+kiln_status kiln_data_file_open(const char *path, kiln_data_file *out, kiln_error *err)
+{
+    kiln_faults faults = {0};
+    read_settings(&faults, path, out);
+    return first_error(&faults, err);
+}
+
+void kiln_data_file_close(kiln_data_file *file)
+{
+    kiln_lines_close(&file->lines);
+}
+
+kiln_data_setting kiln_data_file_setting(const kiln_data_file *file, const char *key)
+{
+    for (int i = 0; i < KEYS; i++)
+        if (strcmp(key, keys[i]) == 0) return file->settings[i];
+    return (setting){0};
+}
+
+kiln_status kiln_data_file_locate(const kiln_data_file *file, const char *key, kiln_path *out,
+                                  kiln_error *err)
+{
+    const setting given = kiln_data_file_setting(file, key);
+    if (!given.value) return kiln_fail(err, KILN_BAD_FILE, "%s has no %s = line", file->path, key);
+    kiln_faults faults = {0};
+    if (find(&faults, file->path, &given, out) == MISSING)
+        kiln_add_error(&faults, "path", "%s:%d: cannot find the %s file %s", file->path, given.line,
+                       key, given.value);
+    return first_error(&faults, err);
 }

@@ -1,4 +1,5 @@
 #include "data/dataset/catalog.h"
+#include "data/dataset/darknet_data.h"
 
 #include <stdlib.h>
 
@@ -13,11 +14,11 @@ const char *kiln_split_name(kiln_split split)
     return split == KILN_TRAIN ? "train" : split == KILN_VALID ? "valid" : "test";
 }
 
-static kiln_status fill(kiln_dataset *dataset, const char *path, bool decode,
+static kiln_status fill(kiln_dataset *dataset, const char *path, unsigned splits, bool decode,
                         const kiln_notices *notices, kiln_error *err)
 {
     kiln_catalog *catalog = &dataset->catalog;
-    KILN_TRY(kiln_catalog_read(path, decode, 0, catalog, err));
+    KILN_TRY(kiln_catalog_read_except(path, ~splits, decode, 0, catalog, err));
     KILN_TRY(kiln_faults_summarise(&catalog->faults, path, notices, err));
     kiln_faults_free(&catalog->faults);
     kiln_strings_free(&catalog->label_files);
@@ -35,13 +36,14 @@ static kiln_status fill(kiln_dataset *dataset, const char *path, bool decode,
     return KILN_OK;
 }
 
-static kiln_status open_dataset(const char *path, bool decode, const kiln_notices *notices,
-                                kiln_dataset **out, kiln_error *err)
+kiln_status kiln_dataset_open_splits(const char *path, unsigned splits, bool decode,
+                                     const kiln_notices *notices, kiln_dataset **out,
+                                     kiln_error *err)
 {
     *out = NULL;
     kiln_dataset *dataset = calloc(1, sizeof *dataset);
     if (!dataset) return kiln_out_of_memory(err);
-    const kiln_status status = fill(dataset, path, decode, notices, err);
+    const kiln_status status = fill(dataset, path, splits, decode, notices, err);
     if (status)
         kiln_dataset_free(dataset);
     else
@@ -52,13 +54,13 @@ static kiln_status open_dataset(const char *path, bool decode, const kiln_notice
 kiln_status kiln_dataset_open(const char *path, const kiln_notices *notices, kiln_dataset **out,
                               kiln_error *err)
 {
-    return open_dataset(path, false, notices, out, err);
+    return kiln_dataset_open_splits(path, ~0u, false, notices, out, err);
 }
 
 kiln_status kiln_dataset_open_checked(const char *path, const kiln_notices *notices,
                                       kiln_dataset **out, kiln_error *err)
 {
-    return open_dataset(path, true, notices, out, err);
+    return kiln_dataset_open_splits(path, ~0u, true, notices, out, err);
 }
 
 void kiln_dataset_free(kiln_dataset *dataset)

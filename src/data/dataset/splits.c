@@ -81,7 +81,7 @@ static void judge_empty_splits(kiln_catalog *catalog, const tally *counts, const
             faults, "no-boxes", "%s: none of the %zu images of the %s split has a box", path,
             counts->images[split], kiln_split_name(split));
     }
-    if (counts->images[KILN_TRAIN] && !counts->images[KILN_VALID])
+    if (counts->images[KILN_TRAIN] && !counts->images[KILN_VALID] && !catalog->skipped)
         kiln_add_warning(faults, "no-valid", "%s: there is no valid split to measure training by",
                          path);
 }

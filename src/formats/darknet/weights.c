@@ -154,7 +154,8 @@ static kiln_status read_model(reader *r, kiln_model *model, const kiln_model_opt
     }
     if (options->policy == KILN_WEIGHTS_START)
         kiln_weights_match_report(model, &match, r->path, &options->notices);
-    else
+    /* Another network's count says nothing about this one. */
+    if (match.layers == model->info.layers && !match.classes && !match.longer)
         model->images_seen = seen;
     return KILN_OK;
 }
