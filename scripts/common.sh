@@ -10,10 +10,11 @@ build_packages=(
     libjpeg-dev libpng-dev libexif-dev
     libjansson-dev libyaml-dev libxxhash-dev zlib1g-dev
     libcairo2-dev fonts-dejavu-core
+    libavformat-dev libswscale-dev # optional: for video and the rarer image formats
 )
 test_packages=(
     "${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv dataset-fashion-mnist
-    libavcodec-dev libavutil-dev libswscale-dev # large, and optional in a build
+    ffmpeg
 )
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 

@@ -14,5 +14,6 @@
 #include <kiln/readers.h>
 #include <kiln/tensor.h>
 #include <kiln/train.h>
+#include <kiln/video.h>
 
 #endif

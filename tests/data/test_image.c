@@ -239,7 +239,7 @@ static kiln_path write_bmp(void)
     return path;
 }
 
-#ifdef KILN_FFMPEG_IMAGES
+#ifdef KILN_FFMPEG
 
 /* The directory lies far into the file, as in any real TIFF. */
 static kiln_path write_tiff(const kiln_image *image, int compression, int orientation)

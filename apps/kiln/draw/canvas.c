@@ -73,6 +73,31 @@ void canvas_paint_image(cairo_t *cr, const kiln_image *image)
     cairo_surface_destroy(copy);
 }
 
+static kiln_status finish_drawing(cairo_t *cr, const char *what, kiln_error *err)
+{
+    if (cairo_status(cr))
+        return kiln_fail(err, KILN_UNSUPPORTED, "cannot draw %s: %s", what,
+                         cairo_status_to_string(cairo_status(cr)));
+    cairo_surface_flush(cairo_get_target(cr));
+    return KILN_OK;
+}
+
+kiln_status canvas_copy_to_image(cairo_t *cr, const kiln_image *image, kiln_error *err)
+{
+    KILN_TRY(finish_drawing(cr, "the picture", err));
+    uint8_t *rgb = image->pixels;
+    for (int y = 0; y < image->height; y++) {
+        const uint32_t *row = surface_row(cairo_get_target(cr), y);
+        for (const uint32_t *end = row + image->width; row < end; row++, rgb += 3) {
+            const uint32_t pixel = *row;
+            rgb[0] = (uint8_t)(pixel >> 16);
+            rgb[1] = (uint8_t)(pixel >> 8);
+            rgb[2] = (uint8_t)pixel;
+        }
+    }
+    return KILN_OK;
+}
+
 void canvas_rounded_rectangle(cairo_t *cr, rectangle r, double radius)
 {
     radius = fmin(radius, fmin(r.width, r.height) / 2);
@@ -140,11 +165,8 @@ bool is_png_name(const char *path)
 
 kiln_status canvas_save(cairo_t *cr, const char *path, kiln_error *err)
 {
-    if (cairo_status(cr))
-        return kiln_fail(err, KILN_UNSUPPORTED, "cannot draw %s: %s", path,
-                         cairo_status_to_string(cairo_status(cr)));
+    KILN_TRY(finish_drawing(cr, path, err));
     cairo_surface_t *surface = cairo_get_target(cr);
-    cairo_surface_flush(surface);
 
     kiln_output file;
     KILN_TRY(kiln_output_open(path, &file, err));

@@ -26,6 +26,9 @@ void canvas_set_font(cairo_t *cr, double size, cairo_font_weight_t weight);
 /* Paints the image with its top left corner at the origin, a unit to a pixel. */
 void canvas_paint_image(cairo_t *cr, const kiln_image *image);
 
+/* Copies the canvas into an image of its size. */
+kiln_status canvas_copy_to_image(cairo_t *cr, const kiln_image *image, kiln_error *err);
+
 /* Adds to the path. */
 void canvas_rounded_rectangle(cairo_t *cr, rectangle r, double radius);
 

@@ -153,3 +153,14 @@ kiln_status overlay_save(const kiln_image *image, kiln_detections found, const c
     cairo_destroy(cr);
     return status;
 }
+
+kiln_status overlay_paint(const kiln_image *image, kiln_detections found, const char *const *names,
+                          kiln_error *err)
+{
+    if (!found.count) return KILN_OK;
+    cairo_t *cr = canvas_create(image->width, image->height);
+    overlay_draw(cr, image, 1, found, names);
+    const kiln_status status = canvas_copy_to_image(cr, image, err);
+    cairo_destroy(cr);
+    return status;
+}

@@ -13,3 +13,7 @@ void overlay_draw(cairo_t *cr, const kiln_image *image, double zoom, kiln_detect
  * Any thread may call it. */
 kiln_status overlay_save(const kiln_image *image, kiln_detections found, const char *const *names,
                          const char *path, kiln_error *err);
+
+/* The same into the image's own pixels, as for a frame of a video. Any thread may call it. */
+kiln_status overlay_paint(const kiln_image *image, kiln_detections found, const char *const *names,
+                          kiln_error *err);

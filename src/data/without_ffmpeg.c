@@ -1,0 +1,72 @@
+/* Takes the place of ffmpeg/ in a build without FFmpeg's headers. */
+#include "data/image/codec.h"
+
+#include <kiln/video.h>
+
+static kiln_status refuse(const char *what, kiln_error *err)
+{
+    return kiln_fail(err, KILN_UNSUPPORTED,
+                     "%s needs FFmpeg, and Kiln was built without it; build it again with "
+                     "libavformat-dev and libswscale-dev",
+                     what);
+}
+
+kiln_status kiln_decode_ffmpeg(kiln_decoding *job, const char *codec, kiln_error *err)
+{
+    (void)job;
+    const kiln_status status = refuse(codec, err);
+    kiln_error_prefix(err, "unlike JPEG and PNG, ");
+    return status;
+}
+
+kiln_status kiln_video_open(const char *source, const kiln_video_options *options, kiln_video **out,
+                            kiln_error *err)
+{
+    (void)source, (void)options;
+    *out = NULL;
+    return refuse("video", err);
+}
+
+void kiln_video_free(kiln_video *video)
+{
+    (void)video;
+}
+
+kiln_video_info kiln_video_describe(const kiln_video *video)
+{
+    (void)video;
+    return (kiln_video_info){0};
+}
+
+kiln_status kiln_video_next(kiln_video *video, kiln_video_frame *out, kiln_error *err)
+{
+    (void)video;
+    *out = (kiln_video_frame){0};
+    return refuse("video", err);
+}
+
+kiln_status kiln_video_writer_create(const char *path, double rate, kiln_video_writer **out,
+                                     kiln_error *err)
+{
+    (void)path, (void)rate;
+    *out = NULL;
+    return refuse("video", err);
+}
+
+kiln_status kiln_video_writer_add(kiln_video_writer *writer, const kiln_image *image,
+                                  double seconds, kiln_error *err)
+{
+    (void)writer, (void)image, (void)seconds;
+    return refuse("video", err);
+}
+
+kiln_status kiln_video_writer_finish(kiln_video_writer *writer, kiln_error *err)
+{
+    (void)writer;
+    return refuse("video", err);
+}
+
+void kiln_video_writer_free(kiln_video_writer *writer)
+{
+    (void)writer;
+}
