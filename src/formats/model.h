@@ -38,6 +38,7 @@ typedef struct kiln_recipe {
     kiln_augmentation augmentation;
     float random; /* the largest factor on the input size; 1 for a fixed size */
     int resize_step;
+    float label_smooth_eps; /* a classifier's; heads have their own */
     /* Why Kiln cannot train this model, with file and line; empty if it can. */
     kiln_error obstacle;
 } kiln_recipe;
@@ -56,6 +57,14 @@ typedef struct kiln_built_head {
     int layer;
 } kiln_built_head;
 
+/* How a classifier ends. Both values are N x classes x 1 x 1, or KILN_NONE if it has no loss. */
+typedef struct kiln_built_classes {
+    kiln_value scores;  /* which the gradient is for */
+    kiln_value outputs; /* the scores after any softmax */
+    kiln_class_loss loss;
+    int layer;
+} kiln_built_classes;
+
 /* A running statistic, and the value of this batch that training moves it towards. */
 typedef struct kiln_tracked {
     int param;
@@ -68,6 +77,7 @@ typedef struct kiln_built {
     kiln_value *layers; /* the output of each */
     kiln_built_head heads[KILN_MAX_HEADS];
     int head_count;
+    kiln_built_classes classes;
     KILN_LIST(kiln_tracked) tracked;
 } kiln_built;
 
@@ -106,7 +116,7 @@ void kiln_built_release(kiln_built *built);
 /* Changes that training makes to a model's definition before its weights are read. They show in the
  * saved cfg, which therefore describes the run. Zero leaves a thing as it is. */
 typedef struct kiln_adaptation {
-    int classes; /* sizes each head and the convolution before it */
+    int classes; /* sizes each head and the convolution before it, or a classifier's last layer */
     const char *const *names;
     const float (*anchors)[2]; /* in input pixels, smallest first */
     int anchor_count;          /* as many as the model has */

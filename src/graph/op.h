@@ -59,6 +59,8 @@
     X(HEAD_OUTPUT, head_output) /* raw -> the map as Darknet shows it */                           \
     X(HEAD_DECODE, head_decode) /* raw, threshold -> objectness, rows of box and class scores */   \
     X(YOLO_LOSS, yolo_loss) /* raw, labels, label counts, [class weights] -> draw, loss terms */   \
+    /* class_loss.c */                                                                             \
+    X(CLASS_LOSS, class_loss) /* outputs, labels, label counts -> gradient, each one's loss */     \
     /* image.c */                                                                                  \
     X(RESAMPLE, resample)           /* frames, their offsets -> x */                               \
     X(AUGMENT_DRAW, augment_draw)   /* frames, offsets, labels, offsets, picks, controls */        \
@@ -227,6 +229,7 @@ typedef union kiln_attr {
         kiln_head head;
         kiln_yolo_loss loss;
     } yolo;
+    kiln_class_loss class_loss;
     kiln_image_attr image;
 } kiln_attr;
 

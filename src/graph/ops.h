@@ -111,6 +111,11 @@ kiln_head_loss kiln_head_loss_of(kiln_graph *g, kiln_value raw, kiln_truth truth
                                  kiln_value class_weights, const kiln_head *head,
                                  const kiln_yolo_loss *loss);
 
+/* `outputs` is N x classes x 1 x 1, and a label's area is its share of the target. The gradient is
+ * for the input of any softmax, and the one term is the loss, summed over the batch. */
+kiln_head_loss kiln_class_loss_of(kiln_graph *g, kiln_value outputs, kiln_truth truth,
+                                  const kiln_class_loss *loss);
+
 /* Items of differing sizes: bytes, and where each item starts, followed by where the last ends. */
 typedef struct kiln_ragged_value {
     kiln_value bytes, offsets;

@@ -3,6 +3,7 @@
  * as well, so that each device can run every op. */
 #pragma once
 
+#include "graph/ops/class_loss.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/function.h"

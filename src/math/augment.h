@@ -1,5 +1,5 @@
-/* Darknet's augmentation for detectors. First a scene is drawn at random for each sample, which
- * also moves the labels; then every pixel is painted from the scene alone. */
+/* Darknet's augmentation. First a scene is drawn at random for each sample, which also moves the
+ * labels; then every pixel is painted from the scene alone. collage.h draws a classifier's. */
 #pragma once
 
 #include "math/frame.h"
@@ -20,14 +20,19 @@ typedef struct kiln_layer {
     int64_t frame; /* its offset among the frames */
     kiln_mapping x, y;
     float hue, saturation, exposure;
+    bool turned;   /* x also moves by shear[0] for each row, and y by shear[1] for each column */
+    bool on_black; /* else the image's mean colour surrounds it */
+    float shear[2];
 } kiln_layer;
 
 typedef struct kiln_scene {
     int32_t layer_count; /* 2: an even blend; 4: a mosaic, cut at `cut` */
     int32_t cut[2];
+    int32_t patch[2];  /* unless 0, the second of 2 layers is pasted at `cut`, in this size */
     int32_t blur_size; /* 0 for none */
     bool blur_spares_boxes;
-    float noise; /* its deviation */
+    float noise;   /* its deviation */
+    float tint[3]; /* added to red, green and blue */
     kiln_layer layers[KILN_SCENE_LAYERS];
 } kiln_scene;
 
@@ -101,6 +106,22 @@ typedef struct kiln_scene_sources {
     const int32_t *picks;
 } kiln_scene_sources;
 
+KILN_INLINE const kiln_label *kiln_labels_of_pick(const kiln_scene_sources *from, int pick,
+                                                  int *count)
+{
+    *count = (int)((from->label_offsets[pick + 1] - from->label_offsets[pick]) /
+                   (int64_t)sizeof(kiln_label));
+    return (const kiln_label *)(from->labels + from->label_offsets[pick]);
+}
+
+KILN_INLINE void kiln_draw_colours(kiln_random *random, const kiln_augmentation *a,
+                                   kiln_layer *layer)
+{
+    layer->hue = kiln_random_uniform(random, -a->hue, a->hue);
+    layer->saturation = kiln_random_factor(random, a->saturation);
+    layer->exposure = kiln_random_factor(random, a->exposure);
+}
+
 /* Draws layer number `index`, appends its labels to `out` and returns their new count. */
 KILN_INLINE int kiln_draw_layer(kiln_random *random, const kiln_augmentation *a,
                                 const kiln_scene_sources *from, const int *canvas,
@@ -120,13 +141,10 @@ KILN_INLINE int kiln_draw_layer(kiln_random *random, const kiln_augmentation *a,
     const kiln_projection down =
         kiln_project_axis(crops[1], false, mosaic ? index / 2 * 2 - 1 : 0, flush, scene->cut[1],
                           canvas[1], frame->height, &layer->y);
-    layer->hue = kiln_random_uniform(random, -a->hue, a->hue);
-    layer->saturation = kiln_random_factor(random, a->saturation);
-    layer->exposure = kiln_random_factor(random, a->exposure);
+    kiln_draw_colours(random, a, layer);
 
-    const kiln_label *labels = (const kiln_label *)(from->labels + from->label_offsets[pick]);
-    const int given = (int)((from->label_offsets[pick + 1] - from->label_offsets[pick]) /
-                            (int64_t)sizeof *labels);
+    int given;
+    const kiln_label *labels = kiln_labels_of_pick(from, pick, &given);
     const int first = (int)kiln_random_below(random, (uint32_t)given);
     for (int i = 0; i < given && count < a->max_boxes; i++) {
         kiln_label label = labels[(first + i) % given];
@@ -137,11 +155,25 @@ KILN_INLINE int kiln_draw_layer(kiln_random *random, const kiln_augmentation *a,
     return count;
 }
 
+KILN_INLINE int kiln_most_layers(const kiln_augmentation *a)
+{
+    return a->mosaic ? 4 : a->mixup || a->cutmix ? 2 : 1;
+}
+
 /* The first draw of a sample's stream, so that the host can tell which images it must supply. */
 KILN_INLINE int kiln_draw_layer_count(kiln_random *random, const kiln_augmentation *a)
 {
-    if (kiln_random_bits(random) & 1) return 1;
-    return a->mosaic ? 4 : a->mixup ? 2 : 1;
+    const uint32_t coins = kiln_random_bits(random);
+    return coins & 1 ? 1 : a->cutmix && coins & 2 ? 2 : kiln_most_layers(a);
+}
+
+KILN_INLINE void kiln_start_scene(kiln_random *random, const kiln_augmentation *a,
+                                  const int *canvas, kiln_scene *scene)
+{
+    memset(scene, 0, sizeof *scene);
+    scene->layer_count = kiln_draw_layer_count(random, a);
+    for (int axis = 0; axis < 2; axis++)
+        scene->cut[axis] = (int)((float)canvas[axis] * kiln_random_uniform(random, 0.2f, 0.8f));
 }
 
 /* `canvas` is the width and the height. Returns how many labels it wrote. */
@@ -149,10 +181,7 @@ KILN_INLINE int kiln_draw_scene(kiln_random *random, const kiln_augmentation *a,
                                 const kiln_scene_sources *from, const int *canvas,
                                 kiln_scene *scene, kiln_label *labels)
 {
-    memset(scene, 0, sizeof *scene);
-    scene->layer_count = kiln_draw_layer_count(random, a);
-    for (int axis = 0; axis < 2; axis++)
-        scene->cut[axis] = (int)((float)canvas[axis] * kiln_random_uniform(random, 0.2f, 0.8f));
+    kiln_start_scene(random, a, canvas, scene);
     int count = 0;
     for (int index = 0; index < scene->layer_count; index++)
         count = kiln_draw_layer(random, a, from, canvas, scene, index, labels, count);
@@ -203,14 +232,25 @@ KILN_INLINE kiln_rgb kiln_distort_colour(const kiln_layer *layer, kiln_rgb c)
 KILN_INLINE kiln_rgb kiln_layer_colour(const uint8_t *frames, const kiln_layer *layer, int x, int y)
 {
     const kiln_frame *frame = (const kiln_frame *)(frames + layer->frame);
-    const float u = layer->x.start + layer->x.step * (float)x,
-                v = layer->y.start + layer->y.step * (float)y;
+    float u = layer->x.start + layer->x.step * (float)x;
+    float v = layer->y.start + layer->y.step * (float)y;
+    if (layer->turned) {
+        u += layer->shear[0] * (float)y;
+        v += layer->shear[1] * (float)x;
+    }
     if (u >= -0.5f && v >= -0.5f && u <= (float)frame->width - 0.5f &&
         v <= (float)frame->height - 0.5f)
         return kiln_frame_sample(frame, u, v);
-    const kiln_rgb mean = {(float)frame->mean[0] * (1.f / 255), (float)frame->mean[1] * (1.f / 255),
-                           (float)frame->mean[2] * (1.f / 255)};
+    const float unit = layer->on_black ? 0 : 1.f / 255;
+    const kiln_rgb mean = {(float)frame->mean[0] * unit, (float)frame->mean[1] * unit,
+                           (float)frame->mean[2] * unit};
     return mean;
+}
+
+/* Whether column (axis 0) or row (axis 1) `at` crosses the pasted layer. */
+KILN_INLINE bool kiln_in_patch(const kiln_scene *scene, int axis, int at)
+{
+    return (uint32_t)(at - scene->cut[axis]) < (uint32_t)scene->patch[axis];
 }
 
 KILN_INLINE kiln_rgb kiln_painted_pixel(const uint8_t *frames, const kiln_scene *scene, int x,
@@ -218,8 +258,9 @@ KILN_INLINE kiln_rgb kiln_painted_pixel(const uint8_t *frames, const kiln_scene 
 {
     const kiln_layer *layer = scene->layers;
     if (scene->layer_count == 4) layer += (x >= scene->cut[0]) + 2 * (y >= scene->cut[1]);
+    if (scene->layer_count == 2) layer += kiln_in_patch(scene, 0, x) && kiln_in_patch(scene, 1, y);
     const kiln_rgb a = kiln_distort_colour(layer, kiln_layer_colour(frames, layer, x, y));
-    if (scene->layer_count != 2) return a;
+    if (scene->layer_count != 2 || scene->patch[0]) return a;
     const kiln_rgb b = kiln_distort_colour(layer + 1, kiln_layer_colour(frames, layer + 1, x, y));
     const kiln_rgb blend = {(a.r + b.r) / 2, (a.g + b.g) / 2, (a.b + b.b) / 2};
     return blend;

@@ -64,6 +64,22 @@ typedef struct kiln_yolo_loss {
     bool objectness_smooth, focal_loss;
 } kiln_yolo_loss;
 
+typedef enum kiln_cost_kind { KILN_NO_COST, KILN_SSE, KILN_SMOOTH_L1 } kiln_cost_kind;
+
+/* What a classifier learns from: its [softmax], its [cost], or both. */
+typedef struct kiln_class_loss {
+    bool cross_entropy;
+    kiln_cost_kind cost;
+    float cost_scale;
+    float label_smooth_eps;
+} kiln_class_loss;
+
+/* What a [crop] on a classifier's input adds to the augmentation; zeros for nothing. */
+typedef struct kiln_crop_layer {
+    int slack[2]; /* the columns and rows that it cuts off */
+    float angle, saturation, exposure, shift;
+} kiln_crop_layer;
+
 /* Darknet's keys of the same names. */
 typedef struct kiln_augmentation {
     float jitter, resize;
@@ -71,6 +87,11 @@ typedef struct kiln_augmentation {
     bool flip, mosaic, mixup, letter_box;
     int blur, gaussian_noise;
     int max_boxes;
+    /* For a classifier the keys below take the place of jitter, resize and letter_box. */
+    bool for_classifier, cutmix;
+    int min_crop, max_crop;
+    float angle, aspect;
+    kiln_crop_layer crop;
 } kiln_augmentation;
 
 /* How an image of any size becomes the network's input. */

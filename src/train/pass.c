@@ -2,8 +2,34 @@
 
 #include "graph/ops.h"
 #include "math/augment.h"
+#include "math/yolo_loss.h"
 #include "plan/passes.h"
 #include "train/delivery.h"
+
+/* Both return how many seeds they wrote. */
+static int add_head_losses(kiln_delivery *d, const kiln_built *built, kiln_truth truth,
+                           float *terms, kiln_gradient *seeds)
+{
+    for (int h = 0; h < built->head_count; h++) {
+        const kiln_built_head *head = &built->heads[h];
+        d->g.layer = head->layer;
+        const kiln_head_loss loss = kiln_head_loss_of(&d->g, head->raw, truth, head->class_weights,
+                                                      &head->head, &head->loss);
+        kiln_deliver(d, loss.terms, terms + (ptrdiff_t)h * KILN_TERM_PITCH);
+        seeds[h] = (kiln_gradient){head->raw, loss.gradient};
+    }
+    return built->head_count;
+}
+
+static int add_class_loss(kiln_delivery *d, const kiln_built_classes *classes, kiln_truth truth,
+                          float *terms, kiln_gradient *seeds)
+{
+    d->g.layer = classes->layer;
+    const kiln_head_loss loss = kiln_class_loss_of(&d->g, classes->outputs, truth, &classes->loss);
+    kiln_deliver(d, loss.terms, terms);
+    seeds[0] = (kiln_gradient){classes->scores, loss.gradient};
+    return 1;
+}
 
 static kiln_status build(kiln_delivery *d, const kiln_model *model, const kiln_image_attr *images,
                          const kiln_pass_targets *targets, kiln_built *built, kiln_error *err)
@@ -23,17 +49,12 @@ static kiln_status build(kiln_delivery *d, const kiln_model *model, const kiln_i
                      targets->gradients + model->params.list.items[tracked->param].offset);
     }
     kiln_gradient seeds[KILN_MAX_HEADS];
-    for (int h = 0; h < built->head_count; h++) {
-        const kiln_built_head *head = &built->heads[h];
-        g->layer = head->layer;
-        const kiln_head_loss loss =
-            kiln_head_loss_of(g, head->raw, truth, head->class_weights, &head->head, &head->loss);
-        kiln_deliver(d, loss.terms, targets->terms + (ptrdiff_t)h * KILN_TERM_PITCH);
-        seeds[h] = (kiln_gradient){head->raw, loss.gradient};
-    }
+    const int seed_count = built->head_count
+                               ? add_head_losses(d, built, truth, targets->terms, seeds)
+                               : add_class_loss(d, &built->classes, truth, targets->terms, seeds);
     kiln_fuse_norms(g);
     kiln_chain_pools(g);
-    kiln_deliver_gradients(d, &model->params, seeds, built->head_count, targets->gradients);
+    kiln_deliver_gradients(d, &model->params, seeds, seed_count, targets->gradients);
     return kiln_graph_check(g, err);
 }
 
@@ -52,4 +73,13 @@ kiln_status kiln_pass_create(kiln_model *model, kiln_device *device,
     kiln_built_release(&built);
     kiln_delivery_release(&d);
     return status;
+}
+
+double kiln_pass_loss(const kiln_pass *pass, const float *terms)
+{
+    if (!pass->heads) return terms[0];
+    double sum = 0;
+    for (int h = 0; h < pass->heads; h++)
+        sum += kiln_printed_loss(&pass->losses[h], terms + (ptrdiff_t)h * KILN_TERM_PITCH);
+    return sum / pass->heads;
 }

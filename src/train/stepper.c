@@ -1,6 +1,5 @@
 #include "train/stepper.h"
 
-#include "math/yolo_loss.h"
 #include "plan/benchmark.h"
 #include "train/pass.h"
 
@@ -124,7 +123,7 @@ static int most_boxes(const kiln_supply_options *supply, const kiln_augmentation
     int most = 1;
     for (size_t i = 0; i < supply->count; i++)
         most = KILN_MAX(most, supply->samples[i].label_count);
-    return most * (a->mosaic ? 4 : a->mixup ? 2 : 1);
+    return most * kiln_most_layers(a);
 }
 
 static kiln_status set_up(kiln_stepper *s, const kiln_stepper_options *options, kiln_error *err)
@@ -215,12 +214,10 @@ kiln_status kiln_stepper_queue(kiln_stepper *s, int step, kiln_error *err)
 kiln_status kiln_stepper_loss(kiln_stepper *s, int step, double *loss, kiln_error *err)
 {
     KILN_TRY(kiln_event_await(&s->done[step % KILN_STEPS_AHEAD], err));
-    const kiln_pass *any = s->sizes.items;
     *loss = 0;
     for (int pass = 0; pass < s->passes; pass++)
-        for (int h = 0; h < any->heads; h++)
-            *loss += kiln_printed_loss(&any->losses[h], exchange_of(s, step, pass)->terms[h]);
-    *loss /= (double)any->heads * s->passes * s->images;
+        *loss += kiln_pass_loss(s->sizes.items, exchange_of(s, step, pass)->terms[0]);
+    *loss /= (double)s->passes * s->images;
     return KILN_OK;
 }
 

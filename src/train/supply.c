@@ -95,7 +95,7 @@ static kiln_status start(kiln_supply *s, kiln_error *err)
     const uint64_t host = kiln_usable_memory();
     const uint64_t device = kiln_device_describe(s->device).free_bytes;
     s->streams = !o->stand_in && (o->stream || sum.frame_bytes > KILN_MIN(host, device) / 4);
-    s->most_layers = o->augmentation.mosaic ? 4 : o->augmentation.mixup ? 2 : 1;
+    s->most_layers = kiln_most_layers(&o->augmentation);
     if (s->streams) {
         const size_t step = (size_t)o->batch * s->most_layers;
         return kiln_reader_start(path_as_drawn, s, step * (o->last_step - o->first_step + 1),

@@ -145,8 +145,35 @@ static void refuses_what_cannot_be_adapted(void **state)
     assert_fails(test_try_model(test_detector_cfg, fresh, &names, &model, &err), KILN_INVALID,
                  "the name of class 0");
     assert_fails(test_try_model("[net]\nwidth=1\nheight=1\nchannels=3\n[softmax]\n", fresh,
-                                &(kiln_adaptation){3}, &model, &err),
-                 KILN_UNSUPPORTED, "net.cfg:5: [softmax] Kiln cannot train classifiers");
+                                &(kiln_adaptation){4}, &model, &err),
+                 KILN_UNSUPPORTED, "has 3 outputs, and no last layer that can be resized to 4");
+}
+
+static void a_classifier_takes_other_classes_and_keeps_its_features(void **state)
+{
+    (void)state;
+    static const char *const endings[] = {"[conv]\nfilters=10\n[avgpool]\n[softmax]\n[cost]\n",
+                                          "[avgpool]\n[connected]\noutput=10\n[softmax]\n"};
+    for (int i = 0; i < KILN_LENGTH(endings); i++) {
+        const test_text cfg = test_replace("[net]\nwidth=8\nheight=8\nchannels=3\nmax_crop=12\n"
+                                           "[conv]\nfilters=6\nbatch_normalize=1\nEND",
+                                           "END", endings[i]);
+        kiln_error err;
+        kiln_model *model =
+            test_model(cfg.text, (kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL});
+        assert_ok(kiln_model_save(model, test_scratch("ten").text, &err));
+        kiln_model_free(model);
+        const kiln_path weights = test_scratch("ten/model.weights");
+        const kiln_model_options options = {weights.text, NULL, KILN_WEIGHTS_START, 16, 16};
+        assert_ok(test_try_model(cfg.text, options, &(kiln_adaptation){3}, &model, &err));
+        assert_string_equal(model->recipe.obstacle.message, "");
+        assert_int_equal(model->info.classes, 3);
+        assert_true(test_param(model, "0.filters")->loaded);
+        assert_false(test_param(model, i ? "2.filters" : "1.filters")->loaded);
+        assert_int_equal(model->recipe.augmentation.min_crop, 16);
+        assert_int_equal(model->recipe.augmentation.max_crop, 24);
+        kiln_model_free(model);
+    }
 }
 
 int main(void)
@@ -158,6 +185,7 @@ int main(void)
         cmocka_unit_test(a_short_freeze_does_not_become_for_ever),
         cmocka_unit_test(subdivisions_divide_every_batch),
         cmocka_unit_test(refuses_what_cannot_be_adapted),
+        cmocka_unit_test(a_classifier_takes_other_classes_and_keeps_its_features),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,11 +10,15 @@ enum { NAME, STATUS, INPUT, LAYERS, BFLOPS, LAST_KIND, LAST_SHAPE, LAST_COUNT, B
 
 /* Part of a cfg's name, and what its refusal must mention. */
 static const char *const refusals[][2] = {
-    {"Gaussian", "Gaussian"}, {"rnn", "recurrent"},         {"gru", "recurrent"},
-    {"lstm", "recurrent"},    {"occlusion", "recurrent"},   {"xnor", "xnor"},
-    {"yolo9000", "tree"},     {"contrastive", "contrastive"}, {"t1.test", "[detection]"},
-    {"yolov1/", "Kiln does not support"},
+    {"Gaussian", "Gaussian"},   {"rnn", "recurrent"},
+    {"gru", "recurrent"},       {"lstm", "recurrent"},
+    {"occlusion", "recurrent"}, {"xnor", "xnor"},
+    {"yolo9000", "tree"},       {"contrastive", "contrastive"},
+    {"t1.test", "[detection]"}, {"yolov1/", "Kiln does not support"},
 };
+
+/* Two have no loss at all, and the targets of the third are images. */
+static const char *const untrainable[] = {"jnet-conv.cfg", "vgg-conv.cfg", "writing.cfg"};
 
 static const char *refusal_of(const char *name)
 {
@@ -72,17 +76,19 @@ static void each_loads_or_is_refused_by_name(void **state)
         for (int column = 0; column < COLUMNS; column++)
             row[column] = strsep(&line, "\t");
         kiln_model *model;
-        const kiln_status status = kiln_model_load(test_data("cfg/%s", row[NAME]).text,
-                                                   &(kiln_model_options){.policy = KILN_WEIGHTS_NONE}, &model, &err);
+        const kiln_status status =
+            kiln_model_load(test_data("cfg/%s", row[NAME]).text,
+                            &(kiln_model_options){.policy = KILN_WEIGHTS_NONE}, &model, &err);
         if (refusal_of(row[NAME])) {
             assert_fails(status, KILN_UNSUPPORTED, refusal_of(row[NAME]));
             continue;
         }
         assert_ok(status);
         compare(row, model);
-        const bool has_yolo_head = strcmp(row[LAST_KIND], "yolo") == 0;
-        assert_that(has_yolo_head == !model->recipe.obstacle.message[0], "%s: obstacle \"%s\"",
-                    row[NAME], model->recipe.obstacle.message);
+        const bool trains = strcmp(row[LAST_KIND], "region") != 0 &&
+                            kiln_words_find(KILN_WORDS_OF(untrainable), row[NAME]) < 0;
+        assert_that(trains == !model->recipe.obstacle.message[0], "%s: obstacle \"%s\"", row[NAME],
+                    model->recipe.obstacle.message);
         kiln_model_free(model);
         loaded++;
     }

@@ -65,4 +65,4 @@ test_generator test_function_call, test_power_call, test_random_call, test_matmu
     test_layer_norm_call, test_lrn_call, test_gather_call, test_resize_call;
 
 /* calls_vision.c */
-test_generator test_head_call, test_image_call;
+test_generator test_head_call, test_class_call, test_image_call;

@@ -43,6 +43,15 @@ void test_head_call(test_call *call)
     if (call->round % 2) test_floats(call, 3, KILN_SHAPE(head->classes), 1, 3, 24);
 }
 
+void test_class_call(test_call *call)
+{
+    const int batch = test_between(call->dice, 1, 5), classes = test_between(call->dice, 1, 40);
+    call->node.attr.class_loss =
+        (kiln_class_loss){call->round % 2 == 0, call->round % 3, 0.5f, call->round < 3 ? 0 : 0.1f};
+    test_floats(call, 0, KILN_SHAPE(batch, classes, 1, 1), 0, call->round % 2 ? 3 : 1, 24);
+    add_truth(call, 1, batch, classes);
+}
+
 /* Smooth, so that a position that is rounded another way hardly changes the colour. */
 static void paint_frame(kiln_frame *frame, int seed)
 {
@@ -77,7 +86,8 @@ static void add_frames(test_call *call, int offsets_operand, int64_t *offsets)
 
 static void add_sources(test_call *call, int batch)
 {
-    kiln_label *labels = test_operand(call, 2, KILN_U8, KILN_SHAPE(sizeof *labels * IMAGES * IMAGES));
+    kiln_label *labels =
+        test_operand(call, 2, KILN_U8, KILN_SHAPE(sizeof *labels * IMAGES * IMAGES));
     int64_t *offsets = test_operand(call, 3, KILN_I64, KILN_SHAPE(IMAGES + 1));
     int32_t *picks = test_operand(call, 4, KILN_I32, KILN_SHAPE(batch, KILN_SCENE_LAYERS));
     test_some_labels(call->dice, 5, labels, IMAGES * IMAGES);
@@ -98,8 +108,9 @@ static void add_scenes(test_call *call, const int64_t *frame_offsets)
     const kiln_scene_sources sources = {frames, frames, frame_offsets, no_labels, picks};
     kiln_label unused[MOST_BOXES];
     for (int n = 0; n < attr->batch; n++)
-        kiln_draw_scene(call->dice, &attr->augmentation, &sources,
-                        (const int[]){attr->width, attr->height}, &scenes[n], unused);
+        (attr->augmentation.for_classifier ? kiln_draw_collage : kiln_draw_scene)(
+            call->dice, &attr->augmentation, &sources, (const int[]){attr->width, attr->height},
+            &scenes[n], unused);
 }
 
 static void make_degrade(test_call *call)
@@ -112,6 +123,7 @@ static void make_degrade(test_call *call)
         scenes[n].blur_size = TEST_ONE_OF(call->dice, 0, 3, KILN_BACKGROUND_BLUR);
         scenes[n].blur_spares_boxes = scenes[n].blur_size == KILN_BACKGROUND_BLUR;
         scenes[n].noise = n % 2 ? 0 : 0.1f;
+        scenes[n].tint[n % 3] = 0.125f;
     }
     add_truth(call, 2, a->batch, 1);
     test_controls(call, 4);
@@ -128,9 +140,28 @@ void test_image_call(test_call *call)
     attr->height = test_between(dice, 8, 40);
     attr->width = test_between(dice, 8, op == KILN_OP_AUGMENT_DEGRADE ? 40 : 170);
     attr->fit = call->round % 3;
-    attr->augmentation = (kiln_augmentation){0.3f, 1.5f, 0.1f, 1.5f, 1.5f, true,
-        .mosaic = call->round % 2, .mixup = true, .letter_box = call->round % 3 == 0,
-        .blur = 5, .gaussian_noise = 20, .max_boxes = MOST_BOXES};
+    attr->augmentation = (kiln_augmentation){0.3f,
+                                             1.5f,
+                                             0.1f,
+                                             1.5f,
+                                             1.5f,
+                                             true,
+                                             .mosaic = call->round % 2,
+                                             .mixup = true,
+                                             .letter_box = call->round % 3 == 0,
+                                             .blur = 5,
+                                             .gaussian_noise = 20,
+                                             .max_boxes = MOST_BOXES};
+    if (call->round % 5 >= 3) {
+        kiln_augmentation *a = &attr->augmentation;
+        a->for_classifier = true;
+        a->cutmix = call->round % 4 != 0;
+        a->min_crop = attr->width / 2;
+        a->max_crop = attr->width * 2;
+        a->aspect = 0.75f;
+        a->angle = call->round % 3 ? 20 : 0;
+        a->crop = (kiln_crop_layer){{4, 2}, 0, 1.2f, 1.2f, 0.1f};
+    }
     if (op == KILN_OP_AUGMENT_DEGRADE) {
         make_degrade(call);
         return;

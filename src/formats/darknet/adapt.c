@@ -144,6 +144,26 @@ static kiln_status adapt_head(kiln_cfg *cfg, int layer, const kiln_adaptation *a
     return kiln_keys_check(&predictor.keys, err);
 }
 
+static kiln_status adapt_scores(kiln_cfg *cfg, int layer, int classes, kiln_error *err)
+{
+    edit scoring = edit_of(cfg, layer);
+    const bool connected = kiln_section_kind_of(cfg, layer)->lower == kiln_lower_connected;
+    /* With one filter it is the cells of the map that are the classes, as on a Go board. */
+    if (connected || kiln_key_int(&scoring.keys, "filters", 1, 1, KILN_MAX_CHANNELS) > 1)
+        set_number(&scoring, connected ? "output" : "filters", classes);
+    return kiln_keys_check(&scoring.keys, err);
+}
+
+/* A classifier's crops are in pixels, so they must follow its size to show as much of an image. */
+static void adapt_width(edit *net, int width)
+{
+    const int own = kiln_key_int(&net->keys, "width", width, 0, INT_MAX);
+    set_number(net, "width", width);
+    if (own == width || own == 0) return;
+    rescale_count(net, "min_crop", (double)width / own);
+    rescale_count(net, "max_crop", (double)width / own);
+}
+
 static kiln_status check_range(const char *what, int value, int most, kiln_error *err)
 {
     if (value >= 0 && value <= most) return KILN_OK;
@@ -160,13 +180,16 @@ kiln_status kiln_darknet_adapt(kiln_cfg *cfg, const kiln_model_options *options,
     KILN_TRY(check_range("number of steps", adaptation->steps, INT_MAX, err));
 
     edit net = edit_of(cfg, -1);
-    if (options->width) set_number(&net, "width", options->width);
+    if (options->width) adapt_width(&net, options->width);
     if (options->height) set_number(&net, "height", options->height);
     if (adaptation->batch) adapt_batch(&net, adaptation->batch);
     KILN_TRY(kiln_keys_check(&net.keys, err));
     if (adaptation->steps) KILN_TRY(adapt_steps(cfg, adaptation->steps, err));
 
     if (!adaptation->classes && !adaptation->anchors) return KILN_OK;
+    const int scoring = kiln_scoring_layer(cfg);
+    if (adaptation->classes && scoring >= 0)
+        KILN_TRY(adapt_scores(cfg, scoring, adaptation->classes, err));
     for (int layer = 0; layer < kiln_cfg_layers(cfg); layer++)
         if (kiln_section_kind_of(cfg, layer)->is_head)
             KILN_TRY(adapt_head(cfg, layer, adaptation, err));

@@ -5,8 +5,9 @@ enum {
     KILN_MAX_CFG_BYTES = 4 << 20,
     KILN_MAX_SECTION_KEYS = 256,
     KILN_MAX_LAYERS = 4096,
-    KILN_MAX_SOURCES = 64, /* of a route or a shortcut */
-    KILN_MAX_SIDE = 16384, /* of the input */
+    KILN_MAX_SOURCES = 64,   /* of a route or a shortcut */
+    KILN_MAX_SIDE = 16384,   /* of the input */
+    KILN_MAX_CROP = 1 << 20, /* min_crop and max_crop */
     KILN_MAX_CHANNELS = 1 << 20,
     KILN_MAX_WINDOW = 1024, /* size, stride, dilation and padding */
     KILN_MAX_CLASSES = 30000,

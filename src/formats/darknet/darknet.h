@@ -32,9 +32,10 @@ typedef struct kiln_block {
     int pattern_length;
 } kiln_block;
 
-/* The convolution that feeds a head, whose size follows from the number of classes. */
+/* The layer that feeds a head or scores a classifier's classes, whose size follows from their
+ * number: slots x (fields + classes) outputs. */
 typedef struct kiln_predictor {
-    int layer, slots;
+    int layer, slots, fields;
     float objectness_prior; /* 0 for none */
 } kiln_predictor;
 

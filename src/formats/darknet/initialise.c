@@ -56,9 +56,10 @@ static void apply_prior(kiln_model *model, const kiln_predictor *predictor)
     for (int i = range[0]; prior > 0 && i < range[1]; i++) {
         const kiln_param *param = &model->params.list.items[i];
         if (darknet->blocks.items[i].kind != KILN_BLOCK_BIAS || param->loaded) continue;
-        float *objectness = model->params.host + param->offset + KILN_FIELD_OBJECTNESS;
+        float *objectness = model->params.host + param->offset + predictor->fields - 1;
         for (int64_t slot = 0; slot < predictor->slots; slot++)
-            objectness[slot * (KILN_FIELD_CLASSES + model->info.classes)] = logf(prior / (1 - prior));
+            objectness[slot * (predictor->fields + model->info.classes)] =
+                logf(prior / (1 - prior));
     }
 }
 

@@ -29,8 +29,27 @@ static void doubt_short_head(const kiln_keys *last)
     if (count >= first->entries.count) return;
     for (size_t i = 0; i < count; i++)
         if (strcmp(first->entries.items[i].key, last->section->entries.items[i].key) != 0) return;
-    kiln_key_notify(last, NULL, "ends before '%.60s', which the head at line %d has; is the file cut short?",
+    kiln_key_notify(last, NULL,
+                    "ends before '%.60s', which the head at line %d has; is the file cut short?",
                     first->entries.items[count].key, first->line);
+}
+
+static void read_classifier_ending(kiln_model *model, const kiln_keys *last)
+{
+    kiln_darknet *darknet = model->description;
+    const kiln_shape *output = &model->layers[model->info.layers - 1].output;
+    if (!kiln_ends_with_loss(&darknet->cfg))
+        kiln_key_obstacle(last, NULL, "ends a network with no head, [softmax] or [cost] to train");
+    if (output->dims[2] * output->dims[3] > 1) return;
+    if (output->dims[1] > KILN_MAX_CHANNELS) {
+        kiln_key_obstacle(last, NULL, "has more than %d classes", KILN_MAX_CHANNELS);
+        return;
+    }
+    model->info.classes = (int)output->dims[1];
+    model->fit = KILN_CENTRE_CROP;
+    const int scoring = kiln_scoring_layer(&darknet->cfg);
+    if (scoring >= 0 && model->layers[scoring].output.dims[1] == model->info.classes)
+        darknet->predictors[darknet->predictor_count++] = (kiln_predictor){scoring, 1};
 }
 
 /* What the last layer says about the whole. */
@@ -42,12 +61,7 @@ static kiln_status read_ending(kiln_model *model, const kiln_notices *notices, k
     keys.notices = notices;
     keys.obstacle = &model->recipe.obstacle;
     if (!model->info.is_detector) {
-        const kiln_shape *output = &model->layers[last].output;
-        if (output->dims[2] * output->dims[3] == 1 && output->dims[1] <= KILN_MAX_CHANNELS) {
-            model->info.classes = (int)output->dims[1];
-            model->fit = KILN_CENTRE_CROP;
-        }
-        kiln_key_obstacle(&keys, NULL, "ends a network without a [yolo] head to train");
+        read_classifier_ending(model, &keys);
     } else if (!kiln_section_kind_of(&darknet->cfg, last)->is_head) {
         /* The weights might still fit, and the boxes of the lost head would be missing. */
         kiln_key_fail(&keys, NULL, KILN_BAD_FILE,
@@ -79,7 +93,10 @@ kiln_status kiln_darknet_load(const char *path, const char *text, const kiln_mod
     KILN_TRY(read_ending(model, &options->notices, err));
     info->weights_bytes = KILN_WEIGHTS_HEADER_BYTES + info->parameters * sizeof(float);
 
-    if (adaptation->classes && !info->is_detector)
+    if (!adaptation->classes || adaptation->classes == info->classes) return KILN_OK;
+    if (model->recipe.obstacle.message[0])
         return kiln_fail(err, KILN_UNSUPPORTED, "%s", model->recipe.obstacle.message);
-    return KILN_OK;
+    return kiln_fail(err, KILN_UNSUPPORTED,
+                     "%s has %d outputs, and no last layer that can be resized to %d classes",
+                     cfg->path, info->classes, adaptation->classes);
 }

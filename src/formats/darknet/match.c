@@ -1,17 +1,14 @@
 #include "formats/darknet/match.h"
 
-static bool is_predictor(const kiln_darknet *darknet, int layer)
-{
-    for (int i = 0; i < darknet->predictor_count; i++)
-        if (darknet->predictors[i].layer == layer) return true;
-    return false;
-}
-
-/* A predictor's parameters are in proportion to the fields of a box. */
+/* A predictor's parameters are in proportion to its outputs. */
 static int64_t floats_per_class(const kiln_model *model, int layer)
 {
-    if (!is_predictor(model->description, layer)) return 0;
-    return (int64_t)model->layers[layer].parameters / (KILN_FIELD_CLASSES + model->info.classes);
+    const kiln_darknet *darknet = model->description;
+    for (int i = 0; i < darknet->predictor_count; i++)
+        if (darknet->predictors[i].layer == layer)
+            return (int64_t)model->layers[layer].parameters /
+                   (darknet->predictors[i].fields + model->info.classes);
+    return 0;
 }
 
 /* The other number of classes with which the model would have so many parameters, or 0. */
@@ -46,8 +43,9 @@ static bool variances_vouch(const kiln_model *model)
     const kiln_param *params = model->params.list.items;
     const int count = (int)model->params.list.count;
     if (!count) return false;
-    const int from =
-        darknet->predictor_count ? darknet->predictors[0].layer + 1 : params[count - 1].layer;
+    const int from = model->info.is_detector && darknet->predictor_count
+                         ? darknet->predictors[0].layer + 1
+                         : params[count - 1].layer;
     for (int i = darknet->first_param[from]; i < count; i++)
         if (darknet->blocks.items[i].kind == KILN_BLOCK_VARIANCE) return true;
     return false;
@@ -111,8 +109,8 @@ int64_t kiln_weights_match_layer(const kiln_model *model, const kiln_weights_mat
 {
     const int64_t per_class = match->classes ? floats_per_class(model, layer) : 0;
     *taken = !per_class;
-    return per_class ? per_class * (KILN_FIELD_CLASSES + match->classes)
-                     : (int64_t)model->layers[layer].parameters;
+    return (int64_t)model->layers[layer].parameters +
+           per_class * (match->classes - model->info.classes);
 }
 
 void kiln_weights_match_report(const kiln_model *model, const kiln_weights_match *match,
@@ -125,9 +123,12 @@ void kiln_weights_match_report(const kiln_model *model, const kiln_weights_match
             used += kiln_format(list + used, sizeof list - used, "%s%d", i ? ", " : "",
                                 darknet->predictors[i].layer);
         kiln_notify(notices,
-                    "%s is for %d classes, not %d: took every layer but the convolution before "
-                    "each head (%s), which starts at random",
-                    path, match->classes, model->info.classes, list);
+                    "%s is for %d classes, not %d: took every layer but %s (%s), which starts at "
+                    "random",
+                    path, match->classes, model->info.classes,
+                    model->info.is_detector ? "the convolution before each head"
+                                            : "the one that scores them",
+                    list);
     } else if (match->layers < model->info.layers) {
         kiln_notify(notices, "took layers 0 to %d from %s; layers %d to %d start at random",
                     match->layers - 1, path, match->layers, model->info.layers - 1);

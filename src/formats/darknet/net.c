@@ -60,6 +60,30 @@ static void read_augmentation(kiln_keys *keys, kiln_augmentation *out)
     out->gaussian_noise = kiln_key_int(keys, "gaussian_noise", 0, 0, INT_MAX);
 }
 
+/* Darknet reads both sets of keys for every network, and uses the set for its kind. */
+static void read_classifier_keys(kiln_keys *keys, const kiln_model_info *info, kiln_recipe *recipe)
+{
+    kiln_augmentation *out = &recipe->augmentation;
+    const int least = kiln_key_int(keys, "min_crop", info->width, 1, KILN_MAX_CROP);
+    const int most = kiln_key_int(keys, "max_crop", 2 * info->width, 1, KILN_MAX_CROP);
+    const float aspect = (float)kiln_key_real(keys, "aspect", 1, 0, 100);
+    const float angle = (float)kiln_key_real(keys, "angle", 0, -FLT_MAX, FLT_MAX);
+    recipe->label_smooth_eps = (float)kiln_key_real(keys, "label_smooth_eps", 0, 0, 1);
+    const bool cutmix = kiln_key_flag(keys, "cutmix", false);
+    if (info->is_detector) {
+        if (cutmix) kiln_key_obstacle(keys, "cutmix", "'cutmix' is only for classifiers");
+        return;
+    }
+    out->for_classifier = true;
+    out->min_crop = KILN_MIN(least, most);
+    out->max_crop = KILN_MAX(least, most);
+    out->aspect = aspect > 0 ? aspect : 1;
+    out->angle = angle;
+    out->cutmix = cutmix;
+    out->mixup &= !cutmix;
+    out->gaussian_noise = 0;
+}
+
 static void read_recipe(kiln_keys *keys, kiln_recipe *recipe)
 {
     const int batch = kiln_key_int(keys, "batch", 1, 1, KILN_MAX_BATCH);
@@ -78,14 +102,14 @@ static void read_recipe(kiln_keys *keys, kiln_recipe *recipe)
     read_augmentation(keys, &recipe->augmentation);
 
     kiln_keys_against_training(
-        keys, KILN_WORDS("adam", "cutmix", "track", "contrastive", "dynamic_minibatch",
-                         "adversarial_lr", "attention", "weights_reject_freq", "equidistant_point",
+        keys, KILN_WORDS("adam", "track", "contrastive", "dynamic_minibatch", "adversarial_lr",
+                         "attention", "weights_reject_freq", "equidistant_point",
                          "badlabels_rejection_percentage", "num_sigmas_reject_badlabels"));
-    /* Settings of the above, of classifiers, and of Darknet's own workings. */
+    /* Settings of the above, and of Darknet's own workings. */
     kiln_keys_without_effect(
         keys, KILN_WORDS("B1", "B2", "eps", "augment_speed", "sequential_subdivisions",
                          "contrastive_jit_flip", "contrastive_color", "time_steps", "inputs",
-                         "angle", "aspect", "min_crop", "max_crop", "label_smooth_eps",
+
                          "loss_scale", "try_fix_nan", "optimized_memory", "use_cuda_graph",
                          "workspace_size_limit_MB", "max_chart_loss"));
 }
@@ -106,6 +130,7 @@ kiln_status kiln_darknet_read_net(kiln_model *model, const kiln_notices *notices
     model->info.height = read_extent(&keys, "height", KILN_MAX_SIDE);
     model->info.channels = read_extent(&keys, "channels", KILN_MAX_CHANNELS);
     read_recipe(&keys, &model->recipe);
+    read_classifier_keys(&keys, &model->info, &model->recipe);
     model->fit = model->recipe.augmentation.letter_box ? KILN_LETTERBOX : KILN_STRETCH;
     kiln_keys_report_unknown(&keys);
     return kiln_keys_check(&keys, err);

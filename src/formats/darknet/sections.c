@@ -52,6 +52,25 @@ bool kiln_follows_convolution(const kiln_cfg *cfg, int layer)
     return layer > 0 && kiln_section_kind_of(cfg, layer - 1)->lower == kiln_lower_convolutional;
 }
 
+bool kiln_ends_with_loss(const kiln_cfg *cfg)
+{
+    const kiln_section_kind *last = kiln_section_kind_of(cfg, kiln_cfg_layers(cfg) - 1);
+    return last->lower == kiln_lower_softmax || last->lower == kiln_lower_cost;
+}
+
+int kiln_scoring_layer(const kiln_cfg *cfg)
+{
+    const kiln_words transparent = KILN_WORDS("cost", "softmax", "avgpool", "maxpool",
+                                              "local_avgpool", "dropout", "activation", "empty");
+    for (int layer = kiln_cfg_layers(cfg) - 1; layer >= 0; layer--) {
+        const kiln_section_kind *kind = kiln_section_kind_of(cfg, layer);
+        if (kind->lower == kiln_lower_convolutional || kind->lower == kiln_lower_connected)
+            return kiln_ends_with_loss(cfg) ? layer : -1;
+        if (kiln_words_find(transparent, kind->name) < 0) break;
+    }
+    return -1;
+}
+
 kiln_status kiln_sections_check(const kiln_cfg *cfg, kiln_error *err)
 {
     for (int layer = -1; layer < kiln_cfg_layers(cfg); layer++) {

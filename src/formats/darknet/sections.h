@@ -19,6 +19,11 @@ kiln_status kiln_sections_check(const kiln_cfg *cfg, kiln_error *err);
 /* NULL only for a cfg that fails that check. */
 const kiln_section_kind *kiln_section_kind_of(const kiln_cfg *cfg, int layer);
 bool kiln_follows_convolution(const kiln_cfg *cfg, int layer);
+bool kiln_ends_with_loss(const kiln_cfg *cfg); /* a [softmax] or a [cost] */
+
+/* The layer with an output for each class that a classifier's [softmax] or [cost] reads, through
+ * layers that keep the channels; -1 if there is none. */
+int kiln_scoring_layer(const kiln_cfg *cfg);
 
 /* sections/activation.c */
 typedef struct kiln_named_activation kiln_named_activation;

@@ -26,11 +26,12 @@ kiln_value kiln_augment(kiln_graph *g, kiln_ragged_value frames, kiln_ragged_val
     *truth = (kiln_truth){draw.out[1], draw.out[2]};
     const kiln_value x =
         kiln_graph_add(g, &(kiln_node){KILN_OP_AUGMENT_PAINT, draw.attr, {frames.bytes, scenes}});
-    if (!attr->augmentation.blur && !attr->augmentation.gaussian_noise) return x;
+    const kiln_augmentation *a = &attr->augmentation;
+    if (!a->blur && !a->gaussian_noise && a->crop.shift == 0) return x;
 
     kiln_node degrade = {
         KILN_OP_AUGMENT_DEGRADE, draw.attr, {x, scenes, truth->labels, truth->counts, controls}};
-    degrade.in[5] = attr->augmentation.blur ? kiln_graph_add(g, &degrade) : x;
+    degrade.in[5] = a->blur ? kiln_graph_add(g, &degrade) : x;
     return kiln_graph_add(g, &degrade);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/ops/elementwise.h"
-#include "math/augment.h"
+#include "math/collage.h"
 
 typedef struct kiln_pixel {
     int image, y, x;
@@ -69,9 +69,12 @@ KILN_INLINE void kiln_reference_augment_draw(const kiln_call *call, int64_t samp
     const int canvas[] = {attr->width, attr->height};
     kiln_random random = kiln_random_stream(controls->seed, KILN_FOR_AUGMENTATION, controls->step,
                                             controls->first_sample + (uint32_t)sample);
-    ((int32_t *)call->out[2].data)[sample] = kiln_draw_scene(
-        &random, &attr->augmentation, &sources, canvas, (kiln_scene *)call->out[0].data + sample,
-        (kiln_label *)call->out[1].data + sample * attr->augmentation.max_boxes);
+    const kiln_augmentation *a = &attr->augmentation;
+    kiln_scene *scene = (kiln_scene *)call->out[0].data + sample;
+    kiln_label *labels = (kiln_label *)call->out[1].data + sample * a->max_boxes;
+    ((int32_t *)call->out[2].data)[sample] =
+        a->for_classifier ? kiln_draw_collage(&random, a, &sources, canvas, scene, labels)
+                          : kiln_draw_scene(&random, a, &sources, canvas, scene, labels);
 }
 
 /* A Gaussian blur along one axis, with OpenCV's deviation for that size. */
@@ -108,7 +111,7 @@ KILN_INLINE void kiln_reference_augment_degrade(const kiln_call *call, int64_t i
     const kiln_index at = kiln_unravel(&x->shape, item);
     const kiln_scene *scene = (const kiln_scene *)call->in[1].data + at.at[0];
     if (!kiln_present(half_blurred)) {
-        kiln_set_result(call, &at, kiln_blurred(x, at, 3, scene->blur_size));
+        kiln_set_result(call, &at, scene->blur_size ? kiln_blurred(x, at, 3, scene->blur_size) : 0);
         return;
     }
     const bool sharp =
@@ -122,5 +125,5 @@ KILN_INLINE void kiln_reference_augment_degrade(const kiln_call *call, int64_t i
         random.counter.v[0] = (uint32_t)(item % (kiln_count(x) / x->shape.dims[0]));
         value = fmax(0.0, fmin(value + scene->noise * kiln_random_gaussian(&random), 1.0));
     }
-    kiln_set_result(call, &at, value);
+    kiln_set_result(call, &at, value + scene->tint[at.at[1]]);
 }

@@ -58,9 +58,14 @@ static void run_task(const void *job, int64_t index, int worker)
     const bool mosaic = scene->layer_count == 4;
     const kiln_layer *layer = scene->layers + (mosaic && y >= scene->cut[1] ? 2 : 0);
     paint_run(frames, layer[0], y, 0, mosaic ? scene->cut[0] : width, 0, out, pitch);
-    if (scene->layer_count > 1)
+    if (scene->patch[0]) {
+        if (kiln_in_patch(scene, 1, y))
+            paint_run(frames, layer[1], y, scene->cut[0], scene->cut[0] + scene->patch[0], 0, out,
+                      pitch);
+    } else if (scene->layer_count > 1) {
         paint_run(frames, layer[1], y, mosaic ? scene->cut[0] : 0, width, mosaic ? 0 : 0.5f, out,
                   pitch);
+    }
 }
 
 static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)

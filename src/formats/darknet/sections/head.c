@@ -31,8 +31,9 @@ void kiln_read_head_layout(kiln_keys *keys, kiln_head *out)
         out->mask[slot] = (uint8_t)anchor;
     }
     if (listed < 2 * num && !keys->status)
-        kiln_key_notify(keys, "anchors", "num=%d needs %d numbers in anchors, not %d; the rest are %g",
-                        num, 2 * num, listed, missing_anchor);
+        kiln_key_notify(keys, "anchors",
+                        "num=%d needs %d numbers in anchors, not %d; the rest are %g", num, 2 * num,
+                        listed, missing_anchor);
     for (int i = 0; i < 2 * out->anchor_count; i++) {
         out->anchors[i / 2][i % 2] = i < listed ? (float)sides[i] : missing_anchor;
         if (i < listed && sides[i] == 0)
@@ -154,8 +155,8 @@ static kiln_value add_head(kiln_layer *layer, kiln_built_head *built, float obje
         kiln_darknet *darknet = layer->surveyed->description;
         layer->surveyed->info.classes = head->classes;
         if (kiln_follows_convolution(layer->keys->cfg, layer->number))
-            darknet->predictors[darknet->predictor_count++] =
-                (kiln_predictor){layer->number - 1, head->slots, objectness_prior};
+            darknet->predictors[darknet->predictor_count++] = (kiln_predictor){
+                layer->number - 1, head->slots, KILN_FIELD_CLASSES, objectness_prior};
     }
     kiln_layer_describe(layer, "%d anchors, %d classes", head->slots, head->classes);
     head->input_height = (int)kiln_dim(layer->g, layer->request->input, 2);

@@ -56,14 +56,32 @@ kiln_value kiln_lower_reorg3d(kiln_layer *layer)
     return space_to_depth(layer, false);
 }
 
+/* In training the crop is at random. It stays at the centre, and the augmentation moves the image
+ * under it instead, which costs nothing. */
+static void read_random_crop(kiln_layer *layer, int width, int height, bool adjusts)
+{
+    kiln_keys *keys = layer->keys;
+    const bool flip = kiln_key_flag(keys, "flip", false);
+    kiln_crop_layer crop = {{(int)layer->width - width, (int)layer->height - height}};
+    crop.angle = (float)kiln_key_real(keys, "angle", 0, 0, FLT_MAX);
+    crop.saturation = (float)kiln_key_real(keys, "saturation", 1, 0, FLT_MAX);
+    crop.exposure = (float)kiln_key_real(keys, "exposure", 1, 0, FLT_MAX);
+    crop.shift = (float)kiln_key_real(keys, "shift", 0, 0, FLT_MAX) / (adjusts ? 2.f : 1.f);
+    if (layer->number || layer->model->info.is_detector) {
+        kiln_key_obstacle(keys, NULL, "can be trained only as the first layer of a classifier");
+    } else if (layer->surveyed) {
+        layer->surveyed->recipe.augmentation.crop = crop;
+        layer->surveyed->recipe.augmentation.flip |= flip;
+    }
+}
+
 kiln_value kiln_lower_crop(kiln_layer *layer)
 {
     kiln_keys *keys = layer->keys;
     const int height = kiln_key_int(keys, "crop_height", 1, 1, KILN_MAX_SIDE);
     const int width = kiln_key_int(keys, "crop_width", 1, 1, KILN_MAX_SIDE);
     const bool adjusts = !kiln_key_flag(keys, "noadjust", false);
-    kiln_keys_without_effect(keys, KILN_WORDS("flip", "angle", "saturation", "exposure", "shift"));
-    kiln_key_obstacle(keys, NULL, "Kiln cannot train with random crops yet");
+    read_random_crop(layer, width, height, adjusts);
     if (height > layer->height || width > layer->width)
         return kiln_layer_fail(layer, NULL, "cannot take %dx%d from an input of %lldx%lld", width,
                                height, (long long)layer->width, (long long)layer->height);
