@@ -6,6 +6,7 @@
 #include <kiln/dataset.h>
 #include <kiln/detect.h>
 #include <kiln/device.h>
+#include <kiln/export.h>
 #include <kiln/image.h>
 #include <kiln/layers.h>
 #include <kiln/model.h>

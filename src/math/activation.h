@@ -58,6 +58,7 @@ KILN_HOT kiln_real kiln_activate(kiln_activation f, kiln_real x)
     case KILN_SWISH: return x * kiln_logistic(x);
     case KILN_MISH: return x * kiln_mish_gate(kiln_mish_exp(x));
     case KILN_HARD_MISH: return x < -2 ? 0 : x > 0 ? x : x * x / 2 + x;
+    case KILN_HARD_SWISH: return x < -3 ? 0 : x > 3 ? x : x * (x * KILN_R(1. / 6) + KILN_R(0.5));
     case KILN_TANH: return kiln_tanh(x);
     case KILN_LOGGY: return 2 * kiln_logistic(x) - 1;
     case KILN_RAMP: return (x > 0 ? x : 0) + KILN_R(0.1) * x;
@@ -98,6 +99,7 @@ KILN_HOT kiln_real kiln_activation_slope(kiln_activation f, kiln_real x)
         return gate + x * (1 - gate * gate) * KILN_DIVIDE(e, 1 + e);
     }
     case KILN_HARD_MISH: return x > 0 ? 1 : x > -2 ? x + 1 : 0;
+    case KILN_HARD_SWISH: return x < -3 ? 0 : x > 3 ? 1 : x * KILN_R(1. / 3) + KILN_R(0.5);
     case KILN_TANH: return 1 - kiln_tanh(x) * kiln_tanh(x);
     case KILN_RAMP: return x > 0 ? KILN_R(1.1) : KILN_R(0.1);
     case KILN_ELU: return b * (x >= 0 ? 1 : a * KILN_EXP(x));

@@ -21,6 +21,7 @@ typedef enum kiln_activation_kind {
     KILN_PLSE,
     KILN_STAIR,
     KILN_EXPONENTIAL,
+    KILN_HARD_SWISH,
     KILN_ACTIVATION_KINDS,
 } kiln_activation_kind;
 

@@ -87,7 +87,8 @@ DEVICE void report_overflow(float peak, uint32_t *flag)
 static inline bool is_common(kiln_activation f)
 {
     return f.kind == KILN_LINEAR || f.kind == KILN_LEAKY || f.kind == KILN_CLIP ||
-           f.kind == KILN_LOGISTIC || f.kind == KILN_SWISH || f.kind == KILN_MISH;
+           f.kind == KILN_LOGISTIC || f.kind == KILN_SWISH || f.kind == KILN_MISH ||
+           f.kind == KILN_HARD_SWISH;
 }
 
 #define COMMON_CASE(KIND, f, count, statement)                                                     \
@@ -100,6 +101,7 @@ static inline bool is_common(kiln_activation f)
     COMMON_CASE(KILN_LEAKY, f, count, statement)                                                   \
     COMMON_CASE(KILN_MISH, f, count, statement)                                                    \
     COMMON_CASE(KILN_SWISH, f, count, statement)                                                   \
+    COMMON_CASE(KILN_HARD_SWISH, f, count, statement)                                              \
     COMMON_CASE(KILN_LOGISTIC, f, count, statement) COMMON_CASE(KILN_CLIP, f, count, statement)    \
     {                                                                                              \
     }

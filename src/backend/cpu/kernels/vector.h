@@ -111,6 +111,7 @@ LANEWISE(slope_of, kiln_activation_slope)
         ACTIVATION_CASE(KILN_LOGISTIC, f, function, __VA_ARGS__)                                   \
         ACTIVATION_CASE(KILN_SWISH, f, function, __VA_ARGS__)                                      \
         ACTIVATION_CASE(KILN_MISH, f, function, __VA_ARGS__)                                       \
+        ACTIVATION_CASE(KILN_HARD_SWISH, f, function, __VA_ARGS__)                                 \
     default: function(f, __VA_ARGS__);                                                             \
     }
 
