@@ -1,4 +1,4 @@
-/* Labelled images for training and judging a detector. */
+/* Labelled images for training and judging a detector or a classifier. */
 #ifndef KILN_DATASET_H
 #define KILN_DATASET_H
 
@@ -34,6 +34,9 @@ KILN_API kiln_status kiln_dataset_open(const char *path, const kiln_notices *not
 KILN_API kiln_status kiln_dataset_open_checked(const char *path, const kiln_notices *notices,
                                                kiln_dataset **out, kiln_error *err);
 KILN_API void kiln_dataset_free(kiln_dataset *dataset);
+
+/* False for a classifier's data, each of whose samples has one label that covers the image. */
+KILN_API bool kiln_dataset_has_boxes(const kiln_dataset *dataset);
 
 KILN_API int kiln_dataset_classes(const kiln_dataset *dataset);
 KILN_API const char *const *kiln_dataset_names(const kiln_dataset *dataset);

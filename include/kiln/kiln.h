@@ -3,6 +3,7 @@
 #define KILN_H
 
 #include <kiln/autograd.h>
+#include <kiln/classify.h>
 #include <kiln/dataset.h>
 #include <kiln/detect.h>
 #include <kiln/device.h>

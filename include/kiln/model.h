@@ -26,7 +26,7 @@ typedef struct kiln_model_info {
     int width, height, channels;
     int classes;
     const char *const *names; /* one a class; numbers if the model came without names */
-    bool is_detector;
+    bool is_detector;         /* any other model that has classes is a classifier */
     int layers;
     uint64_t parameters, weights_bytes;
 } kiln_model_info;

@@ -4,6 +4,16 @@
 
 #include <string.h>
 
+kiln_status kiln_dataset_suits(bool has_boxes, bool is_detector, kiln_error *err)
+{
+    if (has_boxes == is_detector) return KILN_OK;
+    return kiln_fail(err, KILN_INVALID, "%s",
+                     has_boxes ? "the model is not a detector, but the data set has boxes; a "
+                                 "classifier needs a folder of images for each class"
+                               : "the model is a detector, but the data set has no boxes, only a "
+                                 "class for each image");
+}
+
 static bool only_numbered(const char *const *names, int classes)
 {
     for (int i = 0; i < classes; i++) {
@@ -34,4 +44,33 @@ kiln_status kiln_classes_agree(const kiln_model_info *model, int classes, const 
                                  names[i], other, i);
     }
     return KILN_OK;
+}
+
+/* -1 if there is none. A name that comes twice, as ImageNet's "crane" does, keeps its place. */
+static int number_of(const kiln_model_info *model, const char *name, int place)
+{
+    if (place < model->classes && strcmp(name, model->names[place]) == 0) return place;
+    int similar = -1;
+    for (int i = 0; i < model->classes; i++) {
+        if (strcmp(name, model->names[i]) == 0) return i;
+        if (similar < 0 && kiln_same_word(name, model->names[i])) similar = i;
+    }
+    return similar;
+}
+
+kiln_status kiln_match_classes(const kiln_model_info *model, int classes, const char *const *names,
+                               int *numbers, kiln_error *err)
+{
+    int known = 0;
+    while (known < classes && (numbers[known] = number_of(model, names[known], known)) >= 0)
+        known++;
+    if (known == classes) return KILN_OK;
+    if (model->classes != classes)
+        return kiln_fail(err, KILN_BAD_FILE,
+                         "the model has %d classes and the data set has %d, of which the model "
+                         "lacks \"%s\"",
+                         model->classes, classes, names[known]);
+    for (int i = 0; i < classes; i++)
+        numbers[i] = i;
+    return kiln_classes_agree(model, classes, names, err);
 }

@@ -101,7 +101,8 @@ struct kiln_model {
     kiln_params params;
     kiln_model_info info;
     kiln_layer_info *layers;
-    kiln_fit fit;
+    kiln_preprocessing preprocessing;
+    bool gives_logits; /* a classifier whose output becomes scores only through a softmax */
     kiln_suppression suppression;
     kiln_recipe recipe;
     bool built_in;

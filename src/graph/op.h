@@ -184,7 +184,7 @@ typedef struct kiln_slice_attr {
 
 typedef struct kiln_image_attr {
     int batch, channels, height, width;
-    kiln_fit fit;
+    kiln_preprocessing preprocessing;
     kiln_augmentation augmentation;
 } kiln_image_attr;
 

@@ -60,30 +60,78 @@ KILN_INLINE float kiln_source_step(float source_length, int length)
 /* Where the resized image lies on the network's input. */
 typedef struct kiln_placement {
     int left, top, width, height;
+    bool bordered; /* grey surrounds it; or else its edges repeat */
 } kiln_placement;
 
-KILN_INLINE kiln_placement kiln_place_image(kiln_fit fit, int image_width, int image_height,
-                                            int width, int height)
+/* `length`, scaled as `from` is to `to`. The limit is for images that are mere lines. */
+KILN_INLINE int kiln_scaled_length(int length, int from, int to)
 {
-    kiln_placement place = {0, 0, width, height};
-    if (fit == KILN_STRETCH) return place;
-    const bool wider = (int64_t)width * image_height < (int64_t)height * image_width;
-    if (wider == (fit == KILN_LETTERBOX))
-        place.height = (int)KILN_MAX((int64_t)image_height * width / image_width, 1);
+    const int64_t scaled = (int64_t)length * to / from;
+    return (int)KILN_MAX(1, KILN_MIN(scaled, 1 << 30));
+}
+
+/* Darknet drops half a pixel, and torchvision rounds it to even. */
+KILN_INLINE int kiln_centred(const kiln_preprocessing *how, int margins)
+{
+    const bool rounds = how->fit == KILN_CENTRE_CROP && how->resampling != KILN_CORNER_BILINEAR;
+    return margins / 2 + (rounds && margins / 2 % 2 ? margins % 2 : 0);
+}
+
+KILN_INLINE kiln_placement kiln_place_image(const kiln_preprocessing *how, int image_width,
+                                            int image_height, int width, int height)
+{
+    kiln_placement place = {0, 0, width, height, how->fit == KILN_LETTERBOX};
+    if (how->fit == KILN_STRETCH) return place;
+    if (how->fit == KILN_CENTRE_CROP)
+        place.width = place.height = how->short_side ? how->short_side : width;
+    const bool wider = (int64_t)place.width * image_height < (int64_t)place.height * image_width;
+    if (wider == place.bordered)
+        place.height = kiln_scaled_length(image_height, image_width, place.width);
     else
-        place.width = (int)KILN_MAX((int64_t)image_width * height / image_height, 1);
-    place.left = (width - place.width) / 2;
-    place.top = (height - place.height) / 2;
+        place.width = kiln_scaled_length(image_width, image_height, place.height);
+    place.left = kiln_centred(how, width - place.width);
+    place.top = kiln_centred(how, height - place.height);
     return place;
 }
 
+#define KILN_BORDER_GREY 0.5f
+
+KILN_INLINE bool kiln_on_border(kiln_placement place, int x, int y)
+{
+    x -= place.left;
+    y -= place.top;
+    return place.bordered && (x < 0 || y < 0 || x >= place.width || y >= place.height);
+}
+
+/* By KILN_CORNER_BILINEAR; math/filter.h has the other kinds. */
 KILN_INLINE kiln_rgb kiln_resampled_pixel(const kiln_frame *frame, kiln_placement place, int x,
                                           int y)
 {
-    const kiln_rgb border = {0.5f, 0.5f, 0.5f};
-    x -= place.left;
-    y -= place.top;
-    if (x < 0 || y < 0 || x >= place.width || y >= place.height) return border;
-    return kiln_frame_sample(frame, (float)x * kiln_source_step((float)frame->width, place.width),
-                             (float)y * kiln_source_step((float)frame->height, place.height));
+    const kiln_rgb border = {KILN_BORDER_GREY, KILN_BORDER_GREY, KILN_BORDER_GREY};
+    if (kiln_on_border(place, x, y)) return border;
+    return kiln_frame_sample(
+        frame, (float)(x - place.left) * kiln_source_step((float)frame->width, place.width),
+        (float)(y - place.top) * kiln_source_step((float)frame->height, place.height));
+}
+
+KILN_INLINE float kiln_normalised(const kiln_preprocessing *how, int channel, float value)
+{
+    const float deviation = how->deviation[channel];
+    return (value - how->mean[channel]) / (deviation != 0 ? deviation : 1);
+}
+
+KILN_INLINE kiln_rgb kiln_normalised_colour(const kiln_preprocessing *how, kiln_rgb colour)
+{
+    const kiln_rgb result = {kiln_normalised(how, 0, colour.r), kiln_normalised(how, 1, colour.g),
+                             kiln_normalised(how, 2, colour.b)};
+    return result;
+}
+
+/* Whether kiln_resampled_pixel() is all there is to do. */
+KILN_INLINE bool kiln_is_plain(const kiln_preprocessing *how)
+{
+    bool plain = how->resampling == KILN_CORNER_BILINEAR;
+    for (int c = 0; c < 3; c++)
+        plain = plain && how->mean[c] == 0 && (how->deviation[c] == 0 || how->deviation[c] == 1);
+    return plain;
 }

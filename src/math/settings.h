@@ -95,9 +95,25 @@ typedef struct kiln_augmentation {
     kiln_crop_layer crop;
 } kiln_augmentation;
 
-/* How an image of any size becomes the network's input. */
 typedef enum kiln_fit {
     KILN_STRETCH,
     KILN_LETTERBOX,
     KILN_CENTRE_CROP,
 } kiln_fit;
+
+typedef enum kiln_resampling {
+    KILN_CORNER_BILINEAR, /* Darknet's: the corner pixels of both images are aligned */
+    KILN_EDGE_BILINEAR,   /* OpenCV's: their edges are */
+    KILN_SMOOTH_BILINEAR, /* Pillow's and torchvision's: the same, but antialiased */
+    KILN_SMOOTH_BICUBIC,
+} kiln_resampling;
+
+/* How an image of any size becomes the network's input. Zeros give Darknet's way. */
+typedef struct kiln_preprocessing {
+    kiln_fit fit;
+    int short_side; /* what a centre crop first scales the short side to; 0: the input's width */
+    kiln_resampling resampling;
+    /* A channel's values, from 0 to 1, become (value - mean) / deviation; a deviation of 0 stands
+     * for 1. A grey input uses the first of each. */
+    float mean[3], deviation[3];
+} kiln_preprocessing;

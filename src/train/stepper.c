@@ -45,7 +45,7 @@ static kiln_status create_pass(kiln_stepper *s, kiln_size size, kiln_tuning tuni
 {
     exchange *on_device = s->on_device.data;
     const kiln_image_attr images = {s->images,  s->model->info.channels, size.height,
-                                    size.width, s->model->fit,           s->augmentation};
+                                    size.width, s->model->preprocessing, s->augmentation};
     const kiln_pass_targets targets = {s->optimiser.gradients.data, on_device->terms[0]};
     const kiln_plan_options options = {s->options.dtype, true, tuning};
     KILN_TRY(kiln_pass_create(s->model, s->device, &options, &images, &targets, out, err));

@@ -66,8 +66,9 @@ static kiln_status fit_built_in(const kiln_model *model, const kiln_dataset *dat
         memcpy(anchors, head.anchors, sizeof head.anchors);
         return KILN_OK;
     }
-    return kiln_fit_anchors(samples, count, model->info.width, model->info.height, model->fit,
-                            adaptation->anchor_count, anchors, &mean_iou, err);
+    return kiln_fit_anchors(samples, count, model->info.width, model->info.height,
+                            model->preprocessing.fit, adaptation->anchor_count, anchors, &mean_iou,
+                            err);
 }
 
 const char *kiln_model_to_train(const kiln_device *device, const kiln_train_options *options)

@@ -22,6 +22,7 @@ kiln_status kiln_evaluate(kiln_detector *detector, const kiln_dataset *dataset, 
 {
     *out = (kiln_score){0};
     const kiln_model_info model = kiln_model_describe(kiln_detector_model(detector));
+    KILN_TRY(kiln_dataset_suits(kiln_dataset_has_boxes(dataset), true, err));
     KILN_TRY(kiln_classes_agree(&model, kiln_dataset_classes(dataset), kiln_dataset_names(dataset),
                                 err));
     KILN_TRY(kiln_dataset_require(dataset, split, err));

@@ -1,7 +1,7 @@
 /* Runs a detector over many image files, which are decoded meanwhile. */
 #pragma once
 
-#include "data/reader.h"
+#include "data/batches.h"
 
 #include <kiln/detect.h>
 
@@ -17,9 +17,5 @@ typedef struct kiln_survey {
     kiln_status (*pass_over)(void *context, size_t index, const kiln_error *why, kiln_error *err);
     void *context;
 } kiln_survey;
-
-/* Path sources for an array of kiln_samples and for a kiln_strings. */
-const char *kiln_sample_path(void *samples, size_t index);
-const char *kiln_listed_path(void *strings, size_t index);
 
 kiln_status kiln_survey_run(kiln_detector *detector, const kiln_survey *survey, kiln_error *err);

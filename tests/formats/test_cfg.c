@@ -219,7 +219,7 @@ static void reads_the_recipe(void **state)
     assert_true(augmentation->flip && augmentation->mosaic && !augmentation->mixup);
     assert_true(augmentation->jitter == 0.3f && augmentation->exposure == 1.5f);
     assert_int_equal(augmentation->max_boxes, 200);
-    assert_true(model->fit == KILN_LETTERBOX && model->suppression.beta == 0.4f);
+    assert_true(model->preprocessing.fit == KILN_LETTERBOX && model->suppression.beta == 0.4f);
     kiln_model_free(model);
 }
 

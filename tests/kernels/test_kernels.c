@@ -45,7 +45,7 @@ static const row rows[] = {
     {"head_decode", KILN_OP_HEAD_DECODE, test_head_call, 12},
     {"yolo_loss", KILN_OP_YOLO_LOSS, test_head_call, 24},
     {"class_loss", KILN_OP_CLASS_LOSS, test_class_call, 6},
-    {"resample", KILN_OP_RESAMPLE, test_image_call, 12},
+    {"resample", KILN_OP_RESAMPLE, test_image_call, 21},
     {"augment_draw", KILN_OP_AUGMENT_DRAW, test_image_call, 10},
     {"augment_paint", KILN_OP_AUGMENT_PAINT, test_image_call, 20},
     {"augment_degrade", KILN_OP_AUGMENT_DEGRADE, test_image_call, 6},

@@ -139,7 +139,13 @@ void test_image_call(test_call *call)
     attr->channels = TEST_ONE_OF(dice, 1, 3, 3, 3);
     attr->height = test_between(dice, 8, 40);
     attr->width = test_between(dice, 8, op == KILN_OP_AUGMENT_DEGRADE ? 40 : 170);
-    attr->fit = call->round % 3;
+    attr->preprocessing.fit = call->round % 3;
+    if (op == KILN_OP_RESAMPLE && call->round >= 9)
+        attr->preprocessing = (kiln_preprocessing){call->round % 3,
+                                                   TEST_ONE_OF(dice, 0, 12, 200),
+                                                   call->round % 4,
+                                                   {0.5f, 0.4f, 0.3f},
+                                                   {0.8f, 0, 2}};
     attr->augmentation = (kiln_augmentation){0.3f,
                                              1.5f,
                                              0.1f,

@@ -84,3 +84,11 @@ test_text test_replace(const char *text, const char *old, const char *new)
     assert_true(length < (int)sizeof out.text);
     return out;
 }
+
+void test_scale_param(kiln_model *model, const char *name, double factor, double shift)
+{
+    const kiln_view view = test_param_view(model, name);
+    for (int64_t i = 0; i < kiln_count(&view); i++)
+        kiln_store(&view, i, factor * kiln_load(&view, i) + shift);
+    kiln_params_changed(&model->params, NULL);
+}

@@ -21,6 +21,7 @@ kiln_model *test_model(const char *cfg, kiln_model_options options);
 
 const kiln_param *test_param(const kiln_model *model, const char *name);
 kiln_view test_param_view(const kiln_model *model, const char *name);
+void test_scale_param(kiln_model *model, const char *name, double factor, double shift);
 
 /* The caller frees the result. */
 char *test_read(const char *path, size_t *size);

@@ -10,35 +10,30 @@ enum { IMAGES = 5 };
 
 static const kiln_detect_options nearly_all = {.threshold = 0.01f, .overlap = 1};
 
-static void scale_param(kiln_model *model, const char *name, double factor, double shift)
-{
-    const kiln_view view = test_param_view(model, name);
-    for (int64_t i = 0; i < kiln_count(&view); i++)
-        kiln_store(&view, i, factor * kiln_load(&view, i) + shift);
-    kiln_params_changed(&model->params, NULL);
-}
-
 static kiln_model *random_model(void)
 {
-    kiln_model *model = test_model(test_detector_cfg, (kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL});
-    scale_param(model, "0.variance", 0, 1);
-    scale_param(model, "5.variance", 0, 1);
+    kiln_model *model =
+        test_model(test_detector_cfg, (kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL});
+    test_scale_param(model, "0.variance", 0, 1);
+    test_scale_param(model, "5.variance", 0, 1);
     return model;
 }
 
 /* Makes the first layer's output far too large for f16, and the layers after it undo that. */
 static void inflate(kiln_model *model)
 {
-    scale_param(model, "0.gamma", 0x1p22, 0);
-    scale_param(model, "2.filters", 0x1p-22, 0);
-    scale_param(model, "5.filters", 0x1p-22, 0);
+    test_scale_param(model, "0.gamma", 0x1p22, 0);
+    test_scale_param(model, "2.filters", 0x1p-22, 0);
+    test_scale_param(model, "5.filters", 0x1p-22, 0);
 }
 
-static kiln_detector *detector_for(kiln_model *model, kiln_device *device, int batch, kiln_precision precision)
+static kiln_detector *detector_for(kiln_model *model, kiln_device *device, int batch,
+                                   kiln_precision precision)
 {
     kiln_error err;
     kiln_detector *detector;
-    assert_ok(kiln_detector_create(model, device, &(kiln_run_options){batch, precision}, &detector, &err));
+    assert_ok(kiln_detector_create(model, device, &(kiln_run_options){batch, precision}, &detector,
+                                   &err));
     return detector;
 }
 
@@ -46,7 +41,9 @@ static bool is_among(const kiln_detection *a, kiln_detections all)
 {
     for (const kiln_detection *b = all.items; b < all.items + all.count; b++)
         if (a->class_id == b->class_id && fabsf(a->score - b->score) < 1e-5f &&
-            fabsf(a->left - b->left) + fabsf(a->top - b->top) + fabsf(a->width - b->width) + fabsf(a->height - b->height) < 1e-3f)
+            fabsf(a->left - b->left) + fabsf(a->top - b->top) + fabsf(a->width - b->width) +
+                    fabsf(a->height - b->height) <
+                1e-3f)
             return true;
     return false;
 }
@@ -79,8 +76,8 @@ static void batches_give_each_images_own_boxes_from_the_newest_weights(void **st
             kiln_detector *fresh = detector_for(model, devices->at[0], 1, KILN_PRECISION_F32);
             check_agreement(batched, fresh);
             kiln_detector_free(fresh);
-            scale_param(model, "0.gamma", -1, 0);
-            scale_param(model, "6.filters", -1, 0);
+            test_scale_param(model, "0.gamma", -1, 0);
+            test_scale_param(model, "6.filters", -1, 0);
         }
         kiln_detector_free(batched);
     }
@@ -129,12 +126,13 @@ static void weights_that_are_not_numbers_give_no_boxes(void **state)
     const test_devices *devices = *state;
     kiln_error err;
     kiln_model *model = random_model();
-    scale_param(model, "0.filters", NAN, 0);
+    test_scale_param(model, "0.filters", NAN, 0);
     kiln_image image = test_picture(30, 20, 1);
     for (int d = 0; d < devices->count; d++) {
         kiln_detections found;
         kiln_detector *detector = detector_for(model, devices->at[d], 1, KILN_PRECISION_AUTO);
-        assert_fails(kiln_detect(detector, &image, 1, NULL, &found, &err), KILN_NOT_FINITE, "damaged or diverged");
+        assert_fails(kiln_detect(detector, &image, 1, NULL, &found, &err), KILN_NOT_FINITE,
+                     "damaged or diverged");
         kiln_detector_free(detector);
     }
     kiln_image_free(&image);

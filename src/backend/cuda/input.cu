@@ -27,6 +27,7 @@ static __global__ void __launch_bounds__(THREADS) make_input(JOB(kiln_call))
 static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
     const kiln_view *out = call->out;
+    if (call->op == KILN_OP_RESAMPLE && !kiln_is_plain(&call->attr.image.preprocessing)) return;
     if (call->attr.image.channels == 3 && out->strides[3] == 4 && out->shape.dims[0] <= 65535 &&
         (out->dtype == KILN_F32 || is_16_bit(out->dtype)))
         kiln_offer(offers, {});

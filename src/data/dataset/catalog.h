@@ -38,6 +38,7 @@ typedef struct kiln_catalog {
     kiln_strings label_files; /* those seen in folders, whether or not an image uses them */
     bool may_hold_out;        /* part of train becomes valid if there is none */
     unsigned skipped;         /* a bit for each split that is not to be read */
+    bool whole_images;        /* for a classifier: each entry has its one label from the start */
     size_t held_out, shared;
 
     /* Why a split that the data set names could not be found. */

@@ -72,6 +72,11 @@ void kiln_dataset_free(kiln_dataset *dataset)
     free(dataset);
 }
 
+bool kiln_dataset_has_boxes(const kiln_dataset *dataset)
+{
+    return !dataset->catalog.whole_images;
+}
+
 int kiln_dataset_classes(const kiln_dataset *dataset)
 {
     return dataset->catalog.classes;

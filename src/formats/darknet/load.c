@@ -46,7 +46,7 @@ static void read_classifier_ending(kiln_model *model, const kiln_keys *last)
         return;
     }
     model->info.classes = (int)output->dims[1];
-    model->fit = KILN_CENTRE_CROP;
+    model->preprocessing.fit = KILN_CENTRE_CROP;
     const int scoring = kiln_scoring_layer(&darknet->cfg);
     if (scoring >= 0 && model->layers[scoring].output.dims[1] == model->info.classes)
         darknet->predictors[darknet->predictor_count++] = (kiln_predictor){scoring, 1};

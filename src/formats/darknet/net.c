@@ -131,7 +131,8 @@ kiln_status kiln_darknet_read_net(kiln_model *model, const kiln_notices *notices
     model->info.channels = read_extent(&keys, "channels", KILN_MAX_CHANNELS);
     read_recipe(&keys, &model->recipe);
     read_classifier_keys(&keys, &model->info, &model->recipe);
-    model->fit = model->recipe.augmentation.letter_box ? KILN_LETTERBOX : KILN_STRETCH;
+    model->preprocessing.fit =
+        model->recipe.augmentation.letter_box ? KILN_LETTERBOX : KILN_STRETCH;
     kiln_keys_report_unknown(&keys);
     return kiln_keys_check(&keys, err);
 }

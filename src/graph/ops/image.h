@@ -3,6 +3,7 @@
 
 #include "graph/ops/elementwise.h"
 #include "math/collage.h"
+#include "math/filter.h"
 
 typedef struct kiln_pixel {
     int image, y, x;
@@ -33,23 +34,34 @@ KILN_INLINE const kiln_frame *kiln_frame_of(const kiln_call *call, int image)
                                 ((const int64_t *)call->in[1].data)[image]);
 }
 
-/* What RESAMPLE or AUGMENT_PAINT, which `op` names, gives for one pixel. */
+KILN_INLINE kiln_placement kiln_place_frame(const kiln_image_attr *attr, const kiln_frame *frame)
+{
+    return kiln_place_image(&attr->preprocessing, frame->width, frame->height, attr->width,
+                            attr->height);
+}
+
+/* What a plain RESAMPLE or AUGMENT_PAINT, which `op` names, gives for one pixel. */
 KILN_INLINE kiln_rgb kiln_input_pixel(kiln_op_id op, const kiln_call *call, kiln_pixel at)
 {
     if (op == KILN_OP_AUGMENT_PAINT)
         return kiln_painted_pixel((const uint8_t *)call->in[0].data,
                                   (const kiln_scene *)call->in[1].data + at.image, at.x, at.y);
-    const kiln_image_attr *attr = &call->attr.image;
     const kiln_frame *frame = kiln_frame_of(call, at.image);
-    return kiln_resampled_pixel(
-        frame, kiln_place_image(attr->fit, frame->width, frame->height, attr->width, attr->height),
-        at.x, at.y);
+    return kiln_resampled_pixel(frame, kiln_place_frame(&call->attr.image, frame), at.x, at.y);
 }
 
 KILN_INLINE void kiln_reference_resample(const kiln_call *call, int64_t item)
 {
     const kiln_pixel at = kiln_pixel_at(call->out, item);
-    kiln_store_colour(call->out, at, kiln_input_pixel(KILN_OP_RESAMPLE, call, at));
+    const kiln_preprocessing *how = &call->attr.image.preprocessing;
+    const kiln_frame *frame = kiln_frame_of(call, at.image);
+    const kiln_rgb colour = kiln_filtered_pixel(
+        frame, how->resampling, kiln_place_frame(&call->attr.image, frame), at.x, at.y);
+    if (call->attr.image.channels == 1)
+        kiln_store(call->out, kiln_offset4(call->out, at.image, 0, at.y, at.x),
+                   kiln_normalised(how, 0, kiln_grey(colour)));
+    else
+        kiln_store_colour(call->out, at, kiln_normalised_colour(how, colour));
 }
 
 KILN_INLINE void kiln_reference_augment_paint(const kiln_call *call, int64_t item)

@@ -4,14 +4,76 @@
 
 #include "graph/ops/image.h"
 
-enum { RUN = 128 };
+enum { RUN = 128, SPAN = 1024 };
+
+/* Filters `count` source columns from `first` on, downwards. Returns the sum of the weights. */
+static float filter_down(const kiln_frame *frame, kiln_footprint down, int first, int count,
+                         float *restrict columns)
+{
+    float weights = 0;
+    memset(columns, 0, sizeof(kiln_rgb) * count);
+    for (int tap = 0; tap < down.count; tap++) {
+        const uint8_t *restrict bytes = kiln_frame_pixel(frame, first, down.first + tap);
+        const float weight = kiln_tap_weight(down, tap);
+#pragma omp simd
+        for (int i = 0; i < 3 * count; i++)
+            columns[i] += weight * (float)bytes[i];
+        weights += weight;
+    }
+    return weights;
+}
+
+static kiln_rgb filter_across(kiln_footprint across, const float *columns, float column_weights)
+{
+    kiln_rgb sum = {0};
+    float weights = 0;
+    for (int tap = 0; tap < across.count; tap++, columns += 3) {
+        const float weight = kiln_tap_weight(across, tap);
+        sum = kiln_add_weighted(sum, weight, columns[0], columns[1], columns[2]);
+        weights += weight;
+    }
+    return kiln_mean_colour(sum, weights * column_weights);
+}
+
+/* The filter is separable, so neighbouring pixels share a span of filtered columns. */
+static void filter_row(const kiln_image_attr *attr, const kiln_frame *frame, int y, float *out,
+                       int64_t pitch)
+{
+    const kiln_resampling kind = attr->preprocessing.resampling;
+    const kiln_placement place = kiln_place_frame(attr, frame);
+    const kiln_footprint down = kiln_footprint_at(kind, frame->height, place.height, y - place.top);
+    const kiln_footprint last =
+        kiln_footprint_at(kind, frame->width, place.width, attr->width - 1 - place.left);
+    float columns[3 * SPAN], weights = 0;
+    int first = 0, end = 0;
+    for (int x = 0; x < attr->width; x++) {
+        const kiln_footprint across =
+            kiln_footprint_at(kind, frame->width, place.width, x - place.left);
+        kiln_rgb colour;
+        if (kind == KILN_CORNER_BILINEAR || across.count > SPAN || kiln_on_border(place, x, y)) {
+            colour = kiln_filtered_pixel(frame, kind, place, x, y);
+        } else {
+            if (across.first + across.count > end) {
+                first = across.first;
+                end = KILN_MIN(first + SPAN, last.first + last.count);
+                weights = filter_down(frame, down, first, end - first, columns);
+            }
+            colour =
+                filter_across(across, columns + 3 * (ptrdiff_t)(across.first - first), weights);
+        }
+        *(kiln_rgb *)(out + x * pitch) = kiln_normalised_colour(&attr->preprocessing, colour);
+    }
+}
 
 static void resample_row(const kiln_call *call, int image, int y, float *out, int64_t pitch)
 {
     const kiln_image_attr *attr = &call->attr.image;
     const kiln_frame *frame = kiln_frame_of(call, image);
-    const kiln_placement place =
-        kiln_place_image(attr->fit, frame->width, frame->height, attr->width, attr->height);
+    if (!kiln_is_plain(&attr->preprocessing)) {
+        filter_row(attr, frame, y, out, pitch);
+        return;
+    }
+    const kiln_placement place = kiln_place_frame(attr, frame);
     for (int x = 0, width = attr->width; x < width; x++)
         *(kiln_rgb *)(out + x * pitch) = kiln_resampled_pixel(frame, place, x, y);
 }
