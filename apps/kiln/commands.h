@@ -3,8 +3,8 @@
 
 #include "cli/command.h"
 
-extern const command bench_command, check_command, demo_command, detect_command, devices_command,
-    eval_command, info_command, run_command, train_command;
+extern const command bench_command, check_command, classify_command, demo_command, detect_command,
+    devices_command, eval_command, info_command, run_command, train_command;
 
 #define MODEL_HELP                                                                                 \
     "MODEL is a folder that 'kiln train' wrote, or a Darknet .cfg with its .weights\n"             \

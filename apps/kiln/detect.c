@@ -1,17 +1,17 @@
 #include "base/clock.h"
 #include "base/cores.h"
 #include "cli/console.h"
+#include "cli/inputs.h"
 #include "cli/naming.h"
 #include "cli/progress.h"
 #include "cli/setup.h"
 #include "commands.h"
-#include "data/reader.h"
+#include "data/batches.h"
 #include "draw/overlay.h"
 
 #include <math.h>
 #include <pthreadpool.h>
 #include <stdlib.h>
-#include <strings.h>
 
 enum {
     SCORE_DECIMALS = 6,
@@ -30,7 +30,8 @@ typedef struct outcome {
 typedef struct job {
     const arguments *args;
     report *results;
-    kiln_strings paths, picture_paths;
+    input_list inputs;
+    kiln_strings picture_paths;
     detector_setup setup;
     const char *const *names;
     kiln_reader *reader;
@@ -41,60 +42,22 @@ typedef struct job {
     kiln_detections *found;
     outcome *outcomes;
 
-    size_t next, inputs, failures, images_done, objects;
+    size_t next, images_done, objects;
 } job;
-
-/* One bad input among many is reported and passed over; a lone one is the command's failure. */
-static kiln_status tolerate(job *j, kiln_status status, bool alone, const kiln_error *err)
-{
-    if (!status || alone) return status;
-    print_error(err);
-    j->failures++;
-    return KILN_OK;
-}
-
-static kiln_status expand_input(const char *input, kiln_strings *paths, kiln_error *err)
-{
-    if (kiln_is_folder(input)) {
-        const size_t before = paths->count;
-        KILN_TRY(kiln_list_images(input, paths, err));
-        if (paths->count > before) return KILN_OK;
-        return kiln_fail(err, KILN_BAD_FILE, "there are no images in the folder %s", input);
-    }
-    const char *extension = kiln_path_extension(input);
-    if (strcasecmp(extension, ".txt") == 0 || strcasecmp(extension, ".list") == 0)
-        return kiln_read_image_list(input, paths, err);
-    return kiln_strings_add(paths, input, err);
-}
-
-static kiln_status gather_inputs(job *j, kiln_error *err)
-{
-    const int count = j->args->operand_count - 1;
-    for (int i = 0; i < count; i++)
-        KILN_TRY(
-            tolerate(j, expand_input(j->args->operands[1 + i], &j->paths, err), count == 1, err));
-    j->inputs = j->paths.count + j->failures;
-    return KILN_OK;
-}
-
-static const char *path_at(void *paths, size_t index)
-{
-    return ((const kiln_strings *)paths)->items[index];
-}
 
 static kiln_status start(job *j, kiln_error *err)
 {
     /* The first images are decoded while the model loads. */
     const size_t cores = j->args->threads ? j->args->threads : kiln_usable_cores();
-    const int threads = (int)KILN_MIN(cores, j->paths.count);
+    const int threads = (int)KILN_MIN(cores, j->inputs.paths.count);
     const int ahead = 2 * KILN_MAX(j->args->batch, GPU_BATCH);
-    KILN_TRY(
-        kiln_reader_start(path_at, &j->paths, j->paths.count, threads, ahead, &j->reader, err));
-    KILN_TRY(detector_setup_open(j->args, j->paths.count, &j->setup, err));
+    KILN_TRY(kiln_reader_start(kiln_listed_path, &j->inputs.paths, j->inputs.paths.count, threads,
+                               ahead, &j->reader, err));
+    KILN_TRY(detector_setup_open(j->args, j->inputs.paths.count, &j->setup, err));
     j->names = kiln_model_describe(j->setup.model).names;
     if (j->args->out) {
         KILN_TRY(kiln_make_folder(j->args->out, err));
-        KILN_TRY(name_pictures(&j->paths, j->args->out, &j->picture_paths, err));
+        KILN_TRY(name_pictures(&j->inputs.paths, j->args->out, &j->picture_paths, err));
     }
     const int batch = j->setup.batch;
     if (batch > 1 && (j->args->out || j->results->json))
@@ -108,11 +71,12 @@ static kiln_status start(job *j, kiln_error *err)
 static kiln_status fill_batch(job *j, kiln_error *err)
 {
     int64_t pixels = 0;
-    for (; j->next < j->paths.count && j->count < j->setup.batch && pixels < MOST_BATCH_PIXELS;
+    for (;
+         j->next < j->inputs.paths.count && j->count < j->setup.batch && pixels < MOST_BATCH_PIXELS;
          j->next++) {
         kiln_image *image = &j->images[j->count];
         const kiln_status status = kiln_reader_next(j->reader, image, err);
-        KILN_TRY(tolerate(j, status, j->inputs == 1, err));
+        KILN_TRY(tolerate(&j->inputs, status, err));
         if (status) continue;
         pixels += (int64_t)image->width * image->height;
         j->outcomes[j->count++].number = j->next;
@@ -146,9 +110,9 @@ static json_t *image_json(const job *j, int i)
                                     json_rounded(width, PIXEL_DECIMALS),
                                     json_rounded(height, PIXEL_DECIMALS)));
     }
-    return json_pack("{so si si so}", "image", json_text(j->paths.items[j->outcomes[i].number]),
-                     "width", j->images[i].width, "height", j->images[i].height, "detections",
-                     boxes);
+    return json_pack("{so si si so}", "image",
+                     json_text(j->inputs.paths.items[j->outcomes[i].number]), "width",
+                     j->images[i].width, "height", j->images[i].height, "detections", boxes);
 }
 
 /* Runs for all images of a batch at once: one thread could not keep up with a GPU. */
@@ -165,7 +129,7 @@ static void render_outcome(void *context, size_t i)
 static void print_image(const job *j, int i, FILE *stream)
 {
     const kiln_detections found = j->found[i];
-    print_line(stream, "%s: %s", j->paths.items[j->outcomes[i].number],
+    print_line(stream, "%s: %s", j->inputs.paths.items[j->outcomes[i].number],
                count_of(found.count, "object").text);
     for (const kiln_detection *box = found.items; box < found.items + found.count; box++)
         print_line(stream, "  %3ld%%  %-16s left %4ld  top %4ld  width %4ld  height %4ld",
@@ -186,7 +150,7 @@ static kiln_status run_batch(job *j, kiln_error *err)
         report_json_line(j->results, out->json);
         if (j->results->text) print_image(j, i, j->results->text);
         if (out->saved) *err = out->why_not_saved;
-        KILN_TRY(tolerate(j, out->saved, j->inputs == 1, err));
+        KILN_TRY(tolerate(&j->inputs, out->saved, err));
         j->images_done++;
         j->objects += j->found[i].count;
     }
@@ -198,19 +162,19 @@ static kiln_status run_batches(job *j, kiln_error *err)
     const double began = kiln_now();
     const bool results_show_progress = is_terminal(stdout);
     progress bar = progress_start("image");
-    while (j->next < j->paths.count) {
+    while (j->next < j->inputs.paths.count) {
         const kiln_status status = run_batch(j, err);
         empty_batch(j);
         if (status) return status;
         if (!results_show_progress && progress_is_due(&bar, j->next))
-            progress_show(&bar, j->next, j->paths.count, "");
+            progress_show(&bar, j->next, j->inputs.paths.count, "");
     }
     const double seconds = kiln_now() - began;
     if (j->images_done > 1)
         print_line(stderr, "Found %s in %s in %s (%.1f images/s)",
                    count_of(j->objects, "object").text, count_of(j->images_done, "image").text,
                    format_duration(seconds).text, (double)j->images_done / seconds);
-    if (j->args->out && j->inputs == 1)
+    if (j->args->out && j->inputs.count == 1)
         print_line(stderr, "The labelled picture is %s", j->picture_paths.items[0]);
     else if (j->args->out && j->images_done)
         print_line(stderr, "The labelled pictures are in %s", j->args->out);
@@ -220,13 +184,12 @@ static kiln_status run_batches(job *j, kiln_error *err)
 static kiln_status detect(const arguments *args, report *results, kiln_error *err)
 {
     job j = {.args = args, .results = results};
-    kiln_status status = gather_inputs(&j, err);
-    if (!status && j.paths.count) {
+    kiln_status status = gather_inputs(args, &j.inputs, err);
+    if (!status && j.inputs.paths.count) {
         status = start(&j, err);
         if (!status) status = run_batches(&j, err);
     }
-    if (!status && j.failures)
-        status = kiln_fail(err, KILN_BAD_FILE, "%zu of %zu inputs failed", j.failures, j.inputs);
+    if (!status) status = judge_inputs(&j.inputs, err);
 
     free(j.outcomes);
     free(j.found);
@@ -235,7 +198,7 @@ static kiln_status detect(const arguments *args, report *results, kiln_error *er
     kiln_reader_free(j.reader);
     detector_setup_close(&j.setup);
     kiln_strings_free(&j.picture_paths);
-    kiln_strings_free(&j.paths);
+    kiln_strings_free(&j.inputs.paths);
     return status;
 }
 
@@ -245,8 +208,7 @@ const command detect_command = {
     .summary = "find objects in images",
     .description =
         "Finds objects in images. Boxes are in pixels of the upright image.\n\n" MODEL_HELP
-        "INPUT is a JPEG or PNG image, a folder with images at any depth, or a .txt\n"
-        "file that lists one image a line.\n",
+            INPUT_HELP,
     .example = "runs/train photos --out labelled --json found.jsonl",
     .options = {{OPTION_OUT, "gets the pictures, with their boxes drawn in"},
                 {OPTION_THRESHOLD},

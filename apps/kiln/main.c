@@ -7,17 +7,17 @@
 enum { EXIT_DONE, EXIT_FAILED, EXIT_WRONG_USAGE };
 
 static const command *const commands[] = {
-    &demo_command, &check_command, &train_command, &detect_command,  &eval_command,
-    &info_command, &run_command,   &bench_command, &devices_command,
+    &demo_command, &check_command, &train_command, &detect_command, &classify_command,
+    &eval_command, &info_command,  &run_command,   &bench_command,  &devices_command,
 };
 
 static void print_overview(FILE *stream)
 {
-    fputs("Kiln trains object detectors on your own images and runs them.\n\n"
+    fputs("Kiln trains detectors and classifiers on your own images and runs them.\n\n"
           "Usage: kiln COMMAND [ARGUMENT...]\n\nCommands:\n",
           stream);
     for (int i = 0; i < KILN_LENGTH(commands); i++)
-        fprintf(stream, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'kiln COMMAND --help' describes a command, and 'kiln --version' gives the version.\n",
           stream);
 }

@@ -8,6 +8,8 @@
 
 typedef struct kiln_classifier kiln_classifier;
 
+enum { KILN_USUAL_TOP = 5 };
+
 /* `model` must outlive the classifier, which follows changes to its parameters.
  * `options` may be NULL; its batch is how many images run at once. */
 KILN_API kiln_status kiln_classifier_create(kiln_model *model, kiln_device *device,
@@ -47,8 +49,8 @@ typedef struct kiln_accuracy {
 
 KILN_API void kiln_accuracy_free(kiln_accuracy *accuracy);
 
-/* Accuracy over a split. `k` is at most the model's classes; 0 means 5, or all if there are fewer.
- * The data set's classes are matched to the model's by name or, failing that, by position.
+/* Accuracy over a split. `k` is at most the model's classes; 0 means KILN_USUAL_TOP, or all if
+ * fewer. The data set's classes are matched to the model's by name or, failing that, by position.
  * The caller frees *out with kiln_accuracy_free(). */
 KILN_API kiln_status kiln_measure_accuracy(kiln_classifier *classifier, const kiln_dataset *dataset,
                                            kiln_split split, int k, kiln_accuracy *out,

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-enum { USUAL_K = 5 };
-
 typedef struct mistake {
     int truth, guess;
 } mistake;
@@ -94,7 +92,7 @@ kiln_status kiln_measure_accuracy(kiln_classifier *classifier, const kiln_datase
     *out = (kiln_accuracy){0};
     const kiln_runner *runner = &classifier->runner;
     const int classes = runner->model->info.classes;
-    if (k == 0) k = KILN_MIN(USUAL_K, classes);
+    if (k == 0) k = KILN_MIN(KILN_USUAL_TOP, classes);
     KILN_TRY(kiln_check_top(runner->model, k, err));
     KILN_TRY(kiln_dataset_suits(kiln_dataset_has_boxes(dataset), false, err));
     KILN_TRY(kiln_dataset_require(dataset, split, err));

@@ -161,6 +161,8 @@ const option all_options[OPTION_COUNT] = {
                         "CPU threads (default: every core)", 1, 1024},
     [OPTION_THRESHOLD] = {"--threshold", "T", read_fraction, FIELD(detect.threshold),
                           "keep boxes that score above T (default: 0.25)"},
+    [OPTION_TOP] = {"--top", "K", read_int, FIELD(top),
+                    "give an image's K best classes (default: 5)", 1, INT_MAX},
     [OPTION_TRACE] = {"--trace", "FILE.json", read_text, FIELD(bench.trace),
                       "write the kernels' times as a Chrome trace"},
     [OPTION_TRAIN] = {"--train", NULL, read_flag, FIELD(train),

@@ -32,6 +32,7 @@ typedef enum option_id {
     OPTION_STREAM,
     OPTION_THREADS,
     OPTION_THRESHOLD,
+    OPTION_TOP,
     OPTION_TRACE,
     OPTION_TRAIN,
     OPTION_TUNE,
@@ -48,7 +49,7 @@ typedef struct arguments {
     char **operands;
     int operand_count;
     const char *device, *input, *json, *model, *names, *out, *output, *weights;
-    int batch, layer, steps, threads;
+    int batch, layer, steps, threads, top;
     int precision; /* a kiln_precision */
     int split;     /* a kiln_split */
     input_size size;

@@ -64,24 +64,51 @@ kiln_status detector_setup_open(const arguments *args, size_t image_count, detec
     return detector_setup_start(args, image_count, out, err);
 }
 
-kiln_status detector_setup_start(const arguments *args, size_t image_count, detector_setup *out,
-                                 kiln_error *err)
+/* Opens the device, then calls `create` with ever smaller batches until one fits its memory. */
+static kiln_status start(const arguments *args, size_t image_count, detector_setup *out,
+                         kiln_status (*create)(detector_setup *, const kiln_run_options *,
+                                               kiln_error *),
+                         kiln_error *err)
 {
     KILN_TRY(kiln_device_open(args->device, args->threads, &out->device, err));
     kiln_run_options options = run_options(args);
     options.batch = choose_batch(args, out->device, image_count);
     for (;; options.batch /= 2) {
         out->batch = options.batch;
-        const kiln_status status =
-            kiln_detector_create(out->model, out->device, &options, &out->detector, err);
+        const kiln_status status = create(out, &options, err);
         const bool may_shrink = !args->batch && options.batch > 1;
         if (status != KILN_NO_MEMORY || !may_shrink) return status;
     }
 }
 
+static kiln_status create_detector(detector_setup *s, const kiln_run_options *options,
+                                   kiln_error *err)
+{
+    return kiln_detector_create(s->model, s->device, options, &s->detector, err);
+}
+
+static kiln_status create_classifier(detector_setup *s, const kiln_run_options *options,
+                                     kiln_error *err)
+{
+    return kiln_classifier_create(s->model, s->device, options, &s->classifier, err);
+}
+
+kiln_status detector_setup_start(const arguments *args, size_t image_count, detector_setup *out,
+                                 kiln_error *err)
+{
+    return start(args, image_count, out, create_detector, err);
+}
+
+kiln_status classifier_setup_start(const arguments *args, size_t image_count, detector_setup *out,
+                                   kiln_error *err)
+{
+    return start(args, image_count, out, create_classifier, err);
+}
+
 void detector_setup_close(detector_setup *setup)
 {
     kiln_detector_free(setup->detector);
+    kiln_classifier_free(setup->classifier);
     kiln_device_free(setup->device);
     kiln_model_free(setup->model);
     *setup = (detector_setup){0};

@@ -3,6 +3,8 @@
 
 #include "cli/options.h"
 
+#include <kiln/classify.h>
+
 /* The model that the first operand names. */
 kiln_status load_model(const arguments *args, kiln_weights_policy policy, kiln_model **out,
                        kiln_error *err);
@@ -15,12 +17,13 @@ typedef struct device_label {
 
 device_label label_device(kiln_device *device); /* "cuda:0 (NVIDIA H100)" */
 
-/* A detector with what it stands on. */
+/* A detector, or else a classifier, with what it stands on. */
 typedef struct detector_setup {
     kiln_model *model;
     kiln_device *device;
     kiln_detector *detector;
     int batch;
+    kiln_classifier *classifier;
 } detector_setup;
 
 enum { GPU_BATCH = 32 };
@@ -31,4 +34,6 @@ kiln_status detector_setup_open(const arguments *args, size_t image_count, detec
 /* The same for a setup that has its model already. */
 kiln_status detector_setup_start(const arguments *args, size_t image_count, detector_setup *out,
                                  kiln_error *err);
+kiln_status classifier_setup_start(const arguments *args, size_t image_count, detector_setup *out,
+                                   kiln_error *err);
 void detector_setup_close(detector_setup *setup);
