@@ -58,7 +58,7 @@
     /* yolo.c */                                                                                   \
     X(HEAD_OUTPUT, head_output) /* raw -> the map as Darknet shows it */                           \
     X(HEAD_DECODE, head_decode) /* raw, threshold -> objectness, rows of box and class scores */   \
-    X(YOLO_LOSS, yolo_loss) /* raw, labels, label counts, [class weights] -> draw, loss terms */   \
+    X(YOLO_LOSS, yolo_loss) /* raw, labels, counts, [class weights, controls] -> draw, terms */    \
     /* class_loss.c */                                                                             \
     X(CLASS_LOSS, class_loss) /* outputs, labels, label counts -> gradient, each one's loss */     \
     /* image.c */                                                                                  \

@@ -83,7 +83,7 @@ kiln_value kiln_slice(kiln_graph *g, kiln_value x, int axis, int64_t start, int6
 kiln_value kiln_slice_every(kiln_graph *g, kiln_value x, kiln_slice_attr slice);
 kiln_value kiln_spread(kiln_graph *g, kiln_value x, kiln_slice_attr slice);
 
-/* The layer's output tensor in Darknet: for a YOLO head the shape of `raw`, for a region head
+/* The layer's output tensor in Darknet: the shape of `raw`, but for a region head
  * N x H x W x slots x (5 + classes). */
 kiln_value kiln_head_output(kiln_graph *g, kiln_value raw, const kiln_head *head);
 
@@ -107,9 +107,10 @@ typedef struct kiln_head_loss {
     kiln_value terms;    /* the KILN_LOSS_TERMS sums from which the printed loss is made */
 } kiln_head_loss;
 
+/* `class_weights` may be KILN_NONE, and so may `controls` but for a region head. */
 kiln_head_loss kiln_head_loss_of(kiln_graph *g, kiln_value raw, kiln_truth truth,
-                                 kiln_value class_weights, const kiln_head *head,
-                                 const kiln_yolo_loss *loss);
+                                 kiln_value class_weights, kiln_value controls,
+                                 const kiln_head *head, const kiln_yolo_loss *loss);
 
 /* `outputs` is N x classes x 1 x 1, and a label's area is its share of the target. The gradient is
  * for the input of any softmax, and the one term is the loss, summed over the batch. */

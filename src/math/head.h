@@ -6,6 +6,17 @@
 
 enum { KILN_FIELD_OBJECTNESS = 4, KILN_FIELD_CLASSES = 5 };
 
+/* Where a field lies among its slot's channels. */
+KILN_INLINE int kiln_channel_of(const kiln_head *head, int field)
+{
+    return field + (head->kind == KILN_HEAD_GAUSSIAN ? KILN_MIN(field, KILN_FIELD_OBJECTNESS) : 0);
+}
+
+KILN_INLINE int kiln_slot_channels(const kiln_head *head)
+{
+    return kiln_channel_of(head, KILN_FIELD_CLASSES) + head->classes;
+}
+
 /* One slot of one cell of one image. */
 typedef struct kiln_prediction {
     const kiln_head *head;
@@ -27,31 +38,59 @@ KILN_INLINE kiln_prediction kiln_prediction_at(const kiln_head *head, const kiln
                          (int)(cell % columns),
                          (int)((uint32_t)item - cell * head->slots),
                          0};
-    p.offset = kiln_offset4(raw, p.image, (int64_t)p.slot * (KILN_FIELD_CLASSES + head->classes),
-                            p.row, p.column);
+    p.offset =
+        kiln_offset4(raw, p.image, (int64_t)p.slot * kiln_slot_channels(head), p.row, p.column);
     return p;
 }
 
-/* Where a field of this prediction lies in another map of the head's shape. */
+/* Where one of this prediction's channels, or fields, lies in another map of the head's shape. */
+KILN_INLINE int64_t kiln_channel_in(const kiln_view *map, const kiln_prediction *p, int channel)
+{
+    return kiln_offset4(map, p->image, (int64_t)p->slot * kiln_slot_channels(p->head) + channel,
+                        p->row, p->column);
+}
+
 KILN_INLINE int64_t kiln_field_in(const kiln_view *map, const kiln_prediction *p, int field)
 {
-    return kiln_offset4(map, p->image,
-                        (int64_t)p->slot * (KILN_FIELD_CLASSES + p->head->classes) + field, p->row,
-                        p->column);
+    return kiln_channel_in(map, p, kiln_channel_of(p->head, field));
+}
+
+KILN_INLINE float kiln_raw_channel(const kiln_prediction *p, int channel)
+{
+    return (float)kiln_load(p->raw, p->offset + channel * p->raw->strides[1]);
 }
 
 KILN_INLINE float kiln_raw_field(const kiln_prediction *p, int field)
 {
-    return (float)kiln_load(p->raw, p->offset + field * p->raw->strides[1]);
+    return kiln_raw_channel(p, kiln_channel_of(p->head, field));
+}
+
+KILN_INLINE float kiln_squash(const kiln_head *head, float t)
+{
+    return head->new_coords ? t : 1 / (1 + expf(-t));
 }
 
 KILN_INLINE float kiln_squashed_field(const kiln_prediction *p, int field)
 {
-    const float t = kiln_raw_field(p, field);
-    return p->head->new_coords ? t : 1 / (1 + expf(-t));
+    return kiln_squash(p->head, kiln_raw_field(p, field));
 }
 
-/* The x (field 0) or y (field 1) of the centre, in cells from the cell's corner. */
+/* Of one of a Gaussian head's four box fields. */
+KILN_INLINE float kiln_uncertainty(const kiln_prediction *p, int field)
+{
+    return kiln_squash(p->head, kiln_raw_channel(p, kiln_channel_of(p->head, field) + 1));
+}
+
+/* The factor on every score besides the objectness. */
+KILN_INLINE float kiln_certainty(const kiln_prediction *p)
+{
+    float certainty = 1;
+    for (int field = 0; p->head->kind == KILN_HEAD_GAUSSIAN && field < 4; field++)
+        certainty -= kiln_uncertainty(p, field) / 4;
+    return certainty;
+}
+
+/* The x (field 0) or y (field 1) of the predicted point, in cells from the cell's corner. */
 KILN_INLINE float kiln_cell_offset(const kiln_prediction *p, int field)
 {
     return p->head->scale_xy * kiln_squashed_field(p, field) - (p->head->scale_xy - 1) / 2;
@@ -76,10 +115,13 @@ KILN_INLINE float kiln_predicted_size(const kiln_prediction *p, int axis)
 
 KILN_INLINE kiln_box kiln_predicted_box(const kiln_prediction *p)
 {
-    const kiln_box box = {((float)p->column + kiln_cell_offset(p, 0)) /
-                              (float)p->raw->shape.dims[3],
-                          ((float)p->row + kiln_cell_offset(p, 1)) / (float)p->raw->shape.dims[2],
-                          kiln_predicted_size(p, 0), kiln_predicted_size(p, 1)};
+    kiln_box box = {((float)p->column + kiln_cell_offset(p, 0)) / (float)p->raw->shape.dims[3],
+                    ((float)p->row + kiln_cell_offset(p, 1)) / (float)p->raw->shape.dims[2],
+                    kiln_predicted_size(p, 0), kiln_predicted_size(p, 1)};
+    if (p->head->corner != 0) {
+        box.x += p->head->corner * box.w;
+        box.y += p->head->corner * box.h;
+    }
     return box;
 }
 
@@ -97,7 +139,7 @@ KILN_INLINE float kiln_class_normaliser(const kiln_prediction *p)
 
 KILN_INLINE float kiln_class_value(const kiln_prediction *p, int c, float normaliser)
 {
-    if (p->head->kind == KILN_HEAD_YOLO) return kiln_squashed_field(p, KILN_FIELD_CLASSES + c);
+    if (p->head->kind != KILN_HEAD_REGION) return kiln_squashed_field(p, KILN_FIELD_CLASSES + c);
     const float t = kiln_raw_field(p, KILN_FIELD_CLASSES + c);
     return p->head->softmax ? expf(t - normaliser) : t;
 }

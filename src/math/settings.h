@@ -38,24 +38,34 @@ typedef enum kiln_overlap_kind {
     KILN_SQUARED_ERROR, /* only as a box loss */
 } kiln_overlap_kind;
 
-typedef enum kiln_head_kind { KILN_HEAD_YOLO, KILN_HEAD_REGION } kiln_head_kind;
+typedef enum kiln_head_kind { KILN_HEAD_YOLO, KILN_HEAD_REGION, KILN_HEAD_GAUSSIAN } kiln_head_kind;
 
 enum { KILN_MAX_ANCHORS = 32 };
 
-/* How a feature map of slots x (5 + classes) channels holds boxes. */
+/* How a feature map of slots x (5 + classes) channels holds boxes. A Gaussian head has 9 + classes:
+ * an uncertainty follows each of the box's four numbers. */
 typedef struct kiln_head {
     kiln_head_kind kind;
     int classes;
     int anchor_count, slots;
-    float anchors[KILN_MAX_ANCHORS][2]; /* YOLO: in input pixels; region: in cells */
+    float anchors[KILN_MAX_ANCHORS][2]; /* in input pixels; a region head's in cells */
     uint8_t mask[KILN_MAX_ANCHORS];     /* the anchor of each slot */
     float scale_xy;                     /* 1 for a region head */
     bool new_coords;                    /* the map is already activated */
     bool softmax;                       /* over a region head's classes */
     int input_width, input_height;
+    float corner; /* from the predicted point to the centre, in box sizes; only if Gaussian */
 } kiln_head;
 
-/* Darknet's [yolo] keys of the same names. */
+/* Darknet's [region] keys of the same names. */
+typedef struct kiln_region_loss {
+    float object_scale, noobject_scale, class_scale, coord_scale, thresh;
+    bool rescore, bias_match;
+    int batch; /* images in a step */
+} kiln_region_loss;
+
+/* Darknet's keys of the same names. A region head takes only focal_loss, delta_normalizer and its
+ * own. */
 typedef struct kiln_yolo_loss {
     float ignore_thresh, truth_thresh, iou_thresh;
     kiln_overlap_kind iou_thresh_kind, iou_loss;
@@ -63,6 +73,8 @@ typedef struct kiln_yolo_loss {
     float max_delta; /* FLT_MAX for none */
     float label_smooth_eps;
     bool objectness_smooth, focal_loss;
+    float uc_normalizer;
+    kiln_region_loss region;
 } kiln_yolo_loss;
 
 typedef enum kiln_cost_kind { KILN_NO_COST, KILN_SSE, KILN_SMOOTH_L1 } kiln_cost_kind;

@@ -8,13 +8,13 @@
 
 /* Both return how many seeds they wrote. */
 static int add_head_losses(kiln_delivery *d, const kiln_built *built, kiln_truth truth,
-                           float *terms, kiln_gradient *seeds)
+                           kiln_value controls, float *terms, kiln_gradient *seeds)
 {
     for (int h = 0; h < built->head_count; h++) {
         const kiln_built_head *head = &built->heads[h];
         d->g.layer = head->layer;
         const kiln_head_loss loss = kiln_head_loss_of(&d->g, head->raw, truth, head->class_weights,
-                                                      &head->head, &head->loss);
+                                                      controls, &head->head, &head->loss);
         kiln_deliver(d, loss.terms, terms + (ptrdiff_t)h * KILN_TERM_PITCH);
         seeds[h] = (kiln_gradient){head->raw, loss.gradient};
     }
@@ -50,7 +50,7 @@ static kiln_status build(kiln_delivery *d, const kiln_model *model, const kiln_i
     }
     kiln_gradient seeds[KILN_MAX_HEADS];
     const int seed_count = built->head_count
-                               ? add_head_losses(d, built, truth, targets->terms, seeds)
+                               ? add_head_losses(d, built, truth, controls, targets->terms, seeds)
                                : add_class_loss(d, &built->classes, truth, targets->terms, seeds);
     kiln_fuse_norms(g);
     kiln_chain_pools(g);
@@ -68,8 +68,10 @@ kiln_status kiln_pass_create(kiln_model *model, kiln_device *device,
     kiln_graph_init(&d.g);
     kiln_status status = build(&d, model, images, targets, &built, err);
     if (!status) status = kiln_delivery_plan(&d, &model->params, device, options, &out->plan, err);
-    for (; out->heads < built.head_count; out->heads++)
+    for (; out->heads < built.head_count; out->heads++) {
+        out->kinds[out->heads] = built.heads[out->heads].head.kind;
         out->losses[out->heads] = built.heads[out->heads].loss;
+    }
     kiln_built_release(&built);
     kiln_delivery_release(&d);
     return status;
@@ -80,6 +82,7 @@ double kiln_pass_loss(const kiln_pass *pass, const float *terms)
     if (!pass->heads) return terms[0];
     double sum = 0;
     for (int h = 0; h < pass->heads; h++)
-        sum += kiln_printed_loss(&pass->losses[h], terms + (ptrdiff_t)h * KILN_TERM_PITCH);
+        sum += kiln_printed_loss(pass->kinds[h], &pass->losses[h],
+                                 terms + (ptrdiff_t)h * KILN_TERM_PITCH);
     return sum / pass->heads;
 }

@@ -13,6 +13,7 @@ typedef struct kiln_pass {
     kiln_size size;
     kiln_plan *plan;
     int heads; /* 0 for a classifier */
+    kiln_head_kind kinds[KILN_MAX_HEADS];
     kiln_yolo_loss losses[KILN_MAX_HEADS];
 } kiln_pass;
 

@@ -171,7 +171,7 @@ static void missing_features_are_refused_by_name(void **state)
     (void)state;
     static const char *const cases[][3] = {
         {"[maxpool]", "[lstm]", ":12: [lstm] Kiln does not support recurrent layers"},
-        {"[yolo]", "[Gaussian_yolo]", ":18: [Gaussian_yolo] Kiln does not support"},
+        {"[yolo]", "[detection]", ":18: [detection] Kiln does not support"},
         {"pad=1", "pad=1\nxnor=1", ":11: [convolutional] Kiln does not support 'xnor'"},
         {"pad=1", "pad=1\ndontload=1", "'dontload'"},
         {"[yolo]\nmask=1,2", "[region]\ntree=9k.tree",
@@ -235,7 +235,8 @@ static void says_what_it_cannot_train(void **state)
         {"layers=0", "layers=0\nonlyforward=1",
          ":25: [route] Kiln cannot train with 'onlyforward'"},
         {"mask=0", "mask=0\ncounters_per_class=1,2,3", "a count for each of the 2 classes"},
-        {"[yolo]\nmask=1,2", "[region]\nnum=2", ":18: [region] Kiln trains only [yolo] heads"},
+        {"[yolo]\nmask=1,2", "[region]\nclassfix=1\nnum=2",
+         ":19: [region] Kiln cannot train with 'classfix'"},
     };
     for (int i = 0; i < KILN_LENGTH(cases); i++) {
         kiln_model *model = edited(cases[i][0], cases[i][1], NULL);

@@ -10,11 +10,15 @@ enum { NAME, STATUS, INPUT, LAYERS, BFLOPS, LAST_KIND, LAST_SHAPE, LAST_COUNT, B
 
 /* Part of a cfg's name, and what its refusal must mention. */
 static const char *const refusals[][2] = {
-    {"Gaussian", "Gaussian"},   {"rnn", "recurrent"},
-    {"gru", "recurrent"},       {"lstm", "recurrent"},
-    {"occlusion", "recurrent"}, {"xnor", "xnor"},
-    {"yolo9000", "tree"},       {"contrastive", "contrastive"},
-    {"t1.test", "[detection]"}, {"yolov1/", "Kiln does not support"},
+    {"rnn", "recurrent"},
+    {"gru", "recurrent"},
+    {"lstm", "recurrent"},
+    {"occlusion", "recurrent"},
+    {"xnor", "xnor"},
+    {"yolo9000", "tree"},
+    {"contrastive", "contrastive"},
+    {"t1.test", "[detection]"},
+    {"yolov1/", "Kiln does not support"},
 };
 
 /* Two have no loss at all, and the targets of the third are images. */
@@ -85,14 +89,13 @@ static void each_loads_or_is_refused_by_name(void **state)
         }
         assert_ok(status);
         compare(row, model);
-        const bool trains = strcmp(row[LAST_KIND], "region") != 0 &&
-                            kiln_words_find(KILN_WORDS_OF(untrainable), row[NAME]) < 0;
+        const bool trains = kiln_words_find(KILN_WORDS_OF(untrainable), row[NAME]) < 0;
         assert_that(trains == !model->recipe.obstacle.message[0], "%s: obstacle \"%s\"", row[NAME],
                     model->recipe.obstacle.message);
         kiln_model_free(model);
         loaded++;
     }
-    assert_int_equal(loaded, 74);
+    assert_int_equal(loaded, 75);
     kiln_lines_close(&lines);
 }
 

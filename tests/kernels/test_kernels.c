@@ -43,7 +43,7 @@ static const row rows[] = {
     {"spread", KILN_OP_SPREAD, test_slice_call, 14},
     {"head_output", KILN_OP_HEAD_OUTPUT, test_head_call, 12},
     {"head_decode", KILN_OP_HEAD_DECODE, test_head_call, 12},
-    {"yolo_loss", KILN_OP_YOLO_LOSS, test_head_call, 24},
+    {"yolo_loss", KILN_OP_YOLO_LOSS, test_head_call, 42},
     {"class_loss", KILN_OP_CLASS_LOSS, test_class_call, 6},
     {"resample", KILN_OP_RESAMPLE, test_image_call, 21},
     {"augment_draw", KILN_OP_AUGMENT_DRAW, test_image_call, 10},

@@ -15,12 +15,14 @@ static void build(kiln_graph *g, const lesson *l, bool weighted)
 {
     kiln_graph_init(g);
     const kiln_head *head = l->head;
-    const kiln_value raw = kiln_graph_input(g, KILN_F32, KILN_SHAPE(BATCH, head->slots * (5 + head->classes), l->rows, l->columns));
+    const kiln_value raw = kiln_graph_input(
+        g, KILN_F32, KILN_SHAPE(BATCH, head->slots * (5 + head->classes), l->rows, l->columns));
     kiln_truth truth;
     truth.labels = kiln_graph_input(g, KILN_I32, KILN_SHAPE(BATCH, MOST_BOXES, 5));
     truth.counts = kiln_graph_input(g, KILN_I32, KILN_SHAPE(BATCH));
-    const kiln_value weights = weighted ? kiln_graph_input(g, KILN_F32, KILN_SHAPE(head->classes)) : KILN_NONE;
-    const kiln_head_loss loss = kiln_head_loss_of(g, raw, truth, weights, head, l->keys);
+    const kiln_value weights =
+        weighted ? kiln_graph_input(g, KILN_F32, KILN_SHAPE(head->classes)) : KILN_NONE;
+    const kiln_head_loss loss = kiln_head_loss_of(g, raw, truth, weights, KILN_NONE, head, l->keys);
     kiln_graph_output(g, loss.gradient);
     kiln_graph_output(g, loss.terms);
 }
@@ -58,19 +60,24 @@ static double expect(lesson *l, const test_values *inputs, double *deltas)
     for (int64_t i = 0; i < count; i++)
         if (mse || i % (5 + l->head->classes) >= 4) squares += deltas[i] * deltas[i];
     return mse ? squares
-               : l->keys->obj_normalizer * squares + l->keys->iou_normalizer * l->misfit / KILN_MAX(l->positives, 1);
+               : l->keys->obj_normalizer * squares +
+                     l->keys->iou_normalizer * l->misfit / KILN_MAX(l->positives, 1);
 }
 
-static void check(const test_values *got, const lesson *l, const double *deltas, double printed, int round)
+static void check(const test_values *got, const lesson *l, const double *deltas, double printed,
+                  int round)
 {
     for (int64_t i = 0; i < kiln_count(&got->at[0]); i++) {
-        const double expected = -l->keys->delta_normalizer * deltas[i], value = kiln_load(&got->at[0], i);
+        const double expected = -l->keys->delta_normalizer * deltas[i],
+                     value = kiln_load(&got->at[0], i);
         assert_that(fabs(value - expected) <= 1e-4 * (1 + fabs(expected)),
-                    "round %d, box loss %d: field %d of prediction %d is %g, not %g", round, l->keys->iou_loss,
-                    (int)(i % (5 + l->head->classes)), (int)(i / (5 + l->head->classes)), value, expected);
+                    "round %d, box loss %d: field %d of prediction %d is %g, not %g", round,
+                    l->keys->iou_loss, (int)(i % (5 + l->head->classes)),
+                    (int)(i / (5 + l->head->classes)), value, expected);
     }
-    const double loss = kiln_printed_loss(l->keys, got->at[1].data);
-    assert_that(fabs(loss / printed - 1) <= 1e-5, "round %d: the loss is %g, not %g", round, loss, printed);
+    const double loss = kiln_printed_loss(l->head->kind, l->keys, got->at[1].data);
+    assert_that(fabs(loss / printed - 1) <= 1e-5, "round %d: the loss is %g, not %g", round, loss,
+                printed);
 }
 
 static void the_loss_follows_darknets_rules(void **state)
@@ -90,7 +97,8 @@ static void the_loss_follows_darknets_rules(void **state)
         assert_that(deltas, "out of memory");
         const double printed = expect(&l, &inputs, deltas);
         for (int d = 0; d < devices->count; d++) {
-            kiln_plan *plan = test_plan(&g, NULL, devices->at[d], (kiln_plan_options){KILN_F32, true});
+            kiln_plan *plan =
+                test_plan(&g, NULL, devices->at[d], (kiln_plan_options){KILN_F32, true});
             test_values got = test_run_plan(plan, &g, devices->at[d], &inputs);
             check(&got, &l, deltas, printed, round);
             test_values_release(&got);

@@ -24,14 +24,10 @@ void test_head_call(test_call *call)
               columns = test_between(dice, 2, 13);
     kiln_head *head = &call->node.attr.yolo.head;
     *head = test_some_head(dice, rows, columns);
-    if (call->node.op != KILN_OP_YOLO_LOSS && call->round % 3 == 2) {
-        head->kind = KILN_HEAD_REGION;
-        head->scale_xy = 1;
-        head->new_coords = false;
-        head->softmax = call->round % 2;
-    }
+    if (call->round % 6 == 1) test_make_gaussian(dice, head);
+    if (call->round % 3 == 2) test_make_region(dice, head);
     const kiln_shape shape =
-        KILN_SHAPE(batch, head->slots * (KILN_FIELD_CLASSES + head->classes), rows, columns);
+        KILN_SHAPE(batch, head->slots * kiln_slot_channels(head), rows, columns);
     float *raw = test_map(call, 0, shape);
     for (int64_t i = 0; head->new_coords && i < kiln_shape_count(&shape); i++)
         raw[i] = ceilf(raw[i] * 25 + 64) / 128;
@@ -41,6 +37,7 @@ void test_head_call(test_call *call)
     call->node.attr.yolo.loss = test_some_loss(dice);
     add_truth(call, 1, batch, head->classes);
     if (call->round % 2) test_floats(call, 3, KILN_SHAPE(head->classes), 1, 3, 24);
+    test_controls(call, 4);
 }
 
 void test_class_call(test_call *call)

@@ -19,6 +19,27 @@ kiln_head test_some_head(kiln_random *dice, int rows, int columns)
     return head;
 }
 
+void test_make_gaussian(kiln_random *dice, kiln_head *head)
+{
+    head->kind = KILN_HEAD_GAUSSIAN;
+    head->new_coords = false;
+    head->corner = (float)TEST_ONE_OF(dice, 0, 0, 1, -1) / 2;
+}
+
+void test_make_region(kiln_random *dice, kiln_head *head)
+{
+    head->kind = KILN_HEAD_REGION;
+    head->new_coords = false;
+    head->scale_xy = 1;
+    head->softmax = !test_one_in(dice, 3);
+    head->anchor_count = head->slots;
+    for (int slot = 0; slot < head->slots; slot++) {
+        head->mask[slot] = (uint8_t)slot;
+        head->anchors[slot][0] /= 8;
+        head->anchors[slot][1] /= 8;
+    }
+}
+
 static float either(kiln_random *dice, float usual, float other)
 {
     return test_one_in(dice, 2) ? usual : other;
@@ -40,6 +61,15 @@ kiln_yolo_loss test_some_loss(kiln_random *dice)
     loss.label_smooth_eps = either(dice, 0, 0.1f);
     loss.objectness_smooth = test_one_in(dice, 2);
     loss.focal_loss = test_one_in(dice, 4);
+    loss.uc_normalizer = either(dice, 1, 0.07f);
+    loss.region.object_scale = either(dice, 1, 5);
+    loss.region.noobject_scale = either(dice, 1, 0.5f);
+    loss.region.class_scale = either(dice, 1, 2);
+    loss.region.coord_scale = either(dice, 1, 3);
+    loss.region.thresh = either(dice, 0.6f, 0.3f);
+    loss.region.rescore = test_one_in(dice, 2);
+    loss.region.bias_match = test_one_in(dice, 2);
+    loss.region.batch = 64;
     return loss;
 }
 

@@ -24,7 +24,7 @@ static __global__ void __launch_bounds__(HEAD_THREADS) decode(JOB(kiln_call))
          left; left &= left - 1) {
         const int owner = __ffs(left) - 1, fields = 4 + head->classes;
         const kiln_prediction p = kiln_prediction_at(head, job.in, item - lane + owner);
-        const float confidence = __shfl_sync(~0u, objectness, owner),
+        const float confidence = __shfl_sync(~0u, objectness, owner) * kiln_certainty(&p),
                     normaliser = kiln_class_normaliser(&p);
         const kiln_box box = kiln_predicted_box(&p);
         float *row = (float *)job.out[1].data + (int64_t)(item - lane + owner) * fields;
@@ -44,7 +44,7 @@ template <class T> static __global__ void __launch_bounds__(HEAD_THREADS) teach(
     const kiln_prediction p = kiln_prediction_at(head, job.in, min(item, (uint32_t)job.items - 1));
     const int64_t classes = kiln_field_in(job.out, &p, KILN_FIELD_CLASSES);
     await_inputs();
-    const bool background = item < job.items && !kiln_teach_item(&job, &p);
+    const bool background = item < job.items && !kiln_teach_item(KILN_HEAD_YOLO, &job, &p);
     for (uint32_t left = __ballot_sync(~0u, background); left; left &= left - 1) {
         T *gradients = (T *)job.out[0].data + __shfl_sync(~0u, classes, __ffs(left) - 1);
         for (int c = lane; c < head->classes; c += WARP)
@@ -54,6 +54,7 @@ template <class T> static __global__ void __launch_bounds__(HEAD_THREADS) teach(
 
 static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
+    if (call->op == KILN_OP_YOLO_LOSS && call->attr.yolo.head.kind != KILN_HEAD_YOLO) return;
     if (call->out[0].dtype == KILN_F32 || call->out[0].dtype == KILN_BF16) kiln_offer(offers, {});
 }
 

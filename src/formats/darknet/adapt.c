@@ -113,8 +113,9 @@ static void adapt_batch(edit *net, int batch)
 
 static void adapt_anchors(edit *head, const kiln_head *layout, const kiln_adaptation *adaptation)
 {
-    if (layout->kind != KILN_HEAD_YOLO)
-        kiln_key_fail(&head->keys, NULL, KILN_UNSUPPORTED, "Kiln trains only [yolo] heads so far");
+    if (layout->kind == KILN_HEAD_REGION)
+        kiln_key_fail(&head->keys, NULL, KILN_UNSUPPORTED,
+                      "has its anchors in cells, not in pixels");
     if (adaptation->anchor_count != layout->anchor_count)
         kiln_key_fail(&head->keys, "anchors", KILN_INVALID, "has %d anchors, but %d were given",
                       layout->anchor_count, adaptation->anchor_count);
@@ -130,8 +131,7 @@ static kiln_status adapt_head(kiln_cfg *cfg, int layer, const kiln_adaptation *a
                               kiln_error *err)
 {
     edit head = edit_of(cfg, layer);
-    const bool is_yolo = kiln_section_kind_of(cfg, layer)->lower == kiln_lower_yolo;
-    kiln_head layout = {.kind = is_yolo ? KILN_HEAD_YOLO : KILN_HEAD_REGION};
+    kiln_head layout = {.kind = kiln_section_kind_of(cfg, layer)->head};
     kiln_read_head_layout(&head.keys, &layout);
     if (adaptation->anchors) adapt_anchors(&head, &layout, adaptation);
     if (adaptation->classes) set_number(&head, "classes", adaptation->classes);
@@ -139,8 +139,8 @@ static kiln_status adapt_head(kiln_cfg *cfg, int layer, const kiln_adaptation *a
     /* With anything else before the head, building says whether its channels fit. */
     if (!adaptation->classes || !kiln_follows_convolution(cfg, layer)) return KILN_OK;
     edit predictor = edit_of(cfg, layer - 1);
-    set_number(&predictor, "filters",
-               layout.slots * (KILN_FIELD_CLASSES + (double)adaptation->classes));
+    layout.classes = adaptation->classes;
+    set_number(&predictor, "filters", layout.slots * kiln_slot_channels(&layout));
     return kiln_keys_check(&predictor.keys, err);
 }
 

@@ -71,7 +71,8 @@ static void read_classifier_keys(kiln_keys *keys, const kiln_model_info *info, k
     recipe->label_smooth_eps = (float)kiln_key_real(keys, "label_smooth_eps", 0, 0, 1);
     const bool cutmix = kiln_key_flag(keys, "cutmix", false);
     if (info->is_detector) {
-        if (cutmix) kiln_key_obstacle(keys, "cutmix", "'cutmix' is only for classifiers");
+        if (cutmix)
+            kiln_key_notify(keys, "cutmix", "'cutmix' is only for classifiers, and is ignored");
         return;
     }
     out->for_classifier = true;

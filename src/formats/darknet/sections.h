@@ -11,6 +11,7 @@ typedef struct kiln_section_kind {
     kiln_lowering *lower; /* NULL if Kiln refuses the section */
     const char *feature;  /* what the refusal calls it */
     bool is_head;
+    kiln_head_kind head;
 } kiln_section_kind;
 
 /* Fails unless the cfg starts with [net] and Kiln supports the kind of every layer. */
@@ -63,7 +64,7 @@ kiln_lowering kiln_lower_upsample, kiln_lower_reorg, kiln_lower_reorg3d, kiln_lo
 kiln_lowering kiln_lower_dropout, kiln_lower_softmax, kiln_lower_cost;
 
 /* sections/head.c */
-kiln_lowering kiln_lower_yolo, kiln_lower_region;
+kiln_lowering kiln_lower_yolo, kiln_lower_gaussian_yolo, kiln_lower_region;
 
 /* Reads a head's `classes`, `num`, `anchors` and `mask`; `out` already has its kind. */
 void kiln_read_head_layout(kiln_keys *keys, kiln_head *out);

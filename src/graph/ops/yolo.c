@@ -16,12 +16,13 @@ kiln_decoded kiln_head_decode(kiln_graph *g, kiln_value raw, kiln_value threshol
 }
 
 kiln_head_loss kiln_head_loss_of(kiln_graph *g, kiln_value raw, kiln_truth truth,
-                                 kiln_value class_weights, const kiln_head *head,
-                                 const kiln_yolo_loss *loss)
+                                 kiln_value class_weights, kiln_value controls,
+                                 const kiln_head *head, const kiln_yolo_loss *loss)
 {
-    kiln_node node = {KILN_OP_YOLO_LOSS,
-                      {.yolo = {*head, *loss}},
-                      {raw, truth.labels, truth.counts, kiln_keep_wide(g, class_weights)}};
+    kiln_node node = {
+        KILN_OP_YOLO_LOSS,
+        {.yolo = {*head, *loss}},
+        {raw, truth.labels, truth.counts, kiln_keep_wide(g, class_weights), controls}};
     kiln_graph_add(g, &node);
     const kiln_value sums = kiln_reduce(g, KILN_SUM, node.out[1], 0xd);
     return (kiln_head_loss){node.out[0], kiln_reshape(g, sums, KILN_SHAPE(KILN_LOSS_TERMS))};
@@ -30,7 +31,7 @@ kiln_head_loss kiln_head_loss_of(kiln_graph *g, kiln_value raw, kiln_truth truth
 static bool check_head(kiln_graph *g, const kiln_call *call)
 {
     const kiln_head *head = &call->attr.yolo.head;
-    const int64_t channels = (int64_t)head->slots * (KILN_FIELD_CLASSES + head->classes);
+    const int64_t channels = (int64_t)head->slots * kiln_slot_channels(head);
     return kiln_require_map(g, &call->in[0]) &&
            kiln_require(g, call->in[0].shape.dims[1] == channels,
                         "a head of %d anchors and %d classes needs %lld channels, not %lld",
@@ -61,7 +62,8 @@ static void loss_shape(kiln_graph *g, kiln_call *call)
     const kiln_head *head = &call->attr.yolo.head;
     const int64_t *raw = call->in[0].shape.dims;
     if (check_head(g, call) && kiln_require_vector(g, &call->in[3], head->classes) &&
-        kiln_require(g, head->kind == KILN_HEAD_YOLO, "only [yolo] heads can be trained"))
+        kiln_require(g, head->kind != KILN_HEAD_REGION || kiln_present(&call->in[4]),
+                     "the loss of a region head needs the controls"))
         call->out[1] = kiln_result(
             KILN_F32, KILN_SHAPE(raw[0], KILN_LOSS_TERMS, raw[2], raw[3] * head->slots));
 }

@@ -1,4 +1,4 @@
-/* [yolo] and [region]. */
+/* [yolo], [Gaussian_yolo] and [region]. */
 #include "formats/darknet/sections.h"
 
 #include <float.h>
@@ -14,7 +14,7 @@ void kiln_read_head_layout(kiln_keys *keys, kiln_head *out)
     double sides[2 * KILN_MAX_ANCHORS];
     const int listed = kiln_key_reals(keys, "anchors", sides, KILN_LENGTH(sides), 0, FLT_MAX);
     int mask[KILN_MAX_ANCHORS];
-    const int masked = out->kind == KILN_HEAD_YOLO
+    const int masked = out->kind != KILN_HEAD_REGION
                            ? kiln_key_ints(keys, "mask", mask, KILN_MAX_ANCHORS, 0, INT32_MAX)
                            : 0;
     out->anchor_count = num;
@@ -68,7 +68,7 @@ static kiln_yolo_loss read_loss(kiln_keys *keys)
     loss.max_delta = read_weight(keys, "max_delta", FLT_MAX);
     loss.label_smooth_eps = (float)kiln_key_real(keys, "label_smooth_eps", 0, 0, 1);
     loss.objectness_smooth = kiln_key_flag(keys, "objectness_smooth", false);
-    loss.focal_loss = kiln_key_flag(keys, "focal_loss", false);
+    loss.uc_normalizer = read_weight(keys, "uc_normalizer", 1);
     return loss;
 }
 
@@ -129,16 +129,20 @@ static kiln_value wrong_channels(kiln_layer *layer, const kiln_head *head, int n
                     filters ? filters->line : before->line);
     }
     return kiln_layer_fail(layer, NULL,
-                           "needs %d anchors x (5 + %d classes) = %d channels, but gets %lld%s",
-                           head->slots, head->classes, needed, (long long)layer->channels, cure);
+                           "needs %d anchors x (%d + %d classes) = %d channels, but gets %lld%s",
+                           head->slots, kiln_channel_of(head, KILN_FIELD_CLASSES), head->classes,
+                           needed, (long long)layer->channels, cure);
 }
 
-static kiln_value add_head(kiln_layer *layer, kiln_built_head *built, float objectness_prior)
+static kiln_value add_head(kiln_layer *layer, kiln_built_head *built)
 {
     read_model_keys(layer);
+    kiln_keys_against_training(layer->keys, KILN_WORDS("map"));
+    const float objectness_prior =
+        (float)kiln_key_real(layer->keys, "objectness_prior", 0, 0, 0.999);
     kiln_head *head = &built->head;
     kiln_built *all = layer->built;
-    const int needed = head->slots * (KILN_FIELD_CLASSES + head->classes);
+    const int needed = head->slots * kiln_slot_channels(head);
     if (layer->channels != needed) return wrong_channels(layer, head, needed);
     if (all->head_count && all->heads[0].head.classes != head->classes)
         return kiln_layer_fail(layer, "classes", "has %d classes, but the head at layer %d has %d",
@@ -155,8 +159,9 @@ static kiln_value add_head(kiln_layer *layer, kiln_built_head *built, float obje
         kiln_darknet *darknet = layer->surveyed->description;
         layer->surveyed->info.classes = head->classes;
         if (kiln_follows_convolution(layer->keys->cfg, layer->number))
-            darknet->predictors[darknet->predictor_count++] = (kiln_predictor){
-                layer->number - 1, head->slots, KILN_FIELD_CLASSES, objectness_prior};
+            darknet->predictors[darknet->predictor_count++] =
+                (kiln_predictor){layer->number - 1, head->slots,
+                                 kiln_channel_of(head, KILN_FIELD_CLASSES), objectness_prior};
     }
     kiln_layer_describe(layer, "%d anchors, %d classes", head->slots, head->classes);
     head->input_height = (int)kiln_dim(layer->g, layer->request->input, 2);
@@ -167,35 +172,67 @@ static kiln_value add_head(kiln_layer *layer, kiln_built_head *built, float obje
     return kiln_head_output(layer->g, built->raw, head);
 }
 
+static kiln_built_head read_yolo_keys(kiln_layer *layer, kiln_head_kind kind)
+{
+    kiln_keys *keys = layer->keys;
+    kiln_built_head built = {.head.kind = kind};
+    kiln_read_head_layout(keys, &built.head);
+    built.head.scale_xy = (float)kiln_key_real(keys, "scale_x_y", 1, 0.01, 100);
+    built.loss = read_loss(keys);
+    built.class_weights = read_class_weights(layer, built.head.classes, built.loss.max_delta);
+    return built;
+}
+
 kiln_value kiln_lower_yolo(kiln_layer *layer)
 {
     kiln_keys *keys = layer->keys;
-    kiln_built_head built = {.head.kind = KILN_HEAD_YOLO};
-    kiln_read_head_layout(keys, &built.head);
-    built.head.scale_xy = (float)kiln_key_real(keys, "scale_x_y", 1, 0.01, 100);
+    kiln_built_head built = read_yolo_keys(layer, KILN_HEAD_YOLO);
     built.head.new_coords = kiln_key_flag(keys, "new_coords", false);
-    built.loss = read_loss(keys);
-    built.class_weights = read_class_weights(layer, built.head.classes, built.loss.max_delta);
-    kiln_keys_against_training(keys, KILN_WORDS("map"));
-    /* These serve Darknet's tracker and its Gaussian heads. */
+    built.loss.focal_loss = kiln_key_flag(keys, "focal_loss", false);
+    /* These serve Darknet's tracker. */
     kiln_keys_without_effect(keys, KILN_WORDS("embedding_layer", "track_history_size", "sim_thresh",
                                               "dets_for_track", "dets_for_show", "track_ciou_norm",
-                                              "show_details", "uc_normalizer"));
-    return add_head(layer, &built, (float)kiln_key_real(keys, "objectness_prior", 0, 0, 0.999));
+                                              "show_details"));
+    return add_head(layer, &built);
+}
+
+kiln_value kiln_lower_gaussian_yolo(kiln_layer *layer)
+{
+    static const float corners[] = {0, 0.5f, -0.5f};
+    kiln_built_head built = read_yolo_keys(layer, KILN_HEAD_GAUSSIAN);
+    built.head.corner = corners[kiln_key_word(
+        layer->keys, "yolo_point", KILN_WORDS("center", "left_top", "right_bottom"), "center")];
+    return add_head(layer, &built);
+}
+
+static kiln_region_loss read_region_loss(kiln_keys *keys, int batch)
+{
+    kiln_region_loss loss = {.batch = batch};
+    loss.object_scale = read_weight(keys, "object_scale", 1);
+    loss.noobject_scale = read_weight(keys, "noobject_scale", 1);
+    loss.class_scale = read_weight(keys, "class_scale", 1);
+    loss.coord_scale = read_weight(keys, "coord_scale", 1);
+    loss.thresh = read_weight(keys, "thresh", 0.5);
+    loss.rescore = kiln_key_flag(keys, "rescore", false);
+    loss.bias_match = kiln_key_flag(keys, "bias_match", false);
+    return loss;
 }
 
 kiln_value kiln_lower_region(kiln_layer *layer)
 {
     kiln_keys *keys = layer->keys;
     kiln_keys_unsupported(keys, KILN_WORDS("tree"));
-    kiln_built_head built = {.head = {.kind = KILN_HEAD_REGION, .scale_xy = 1}};
+    kiln_built_head built = {.head = {.kind = KILN_HEAD_REGION, .scale_xy = 1},
+                             .loss.delta_normalizer = 1};
     kiln_read_head_layout(keys, &built.head);
     built.head.softmax = kiln_key_flag(keys, "softmax", false);
+    built.loss.focal_loss = kiln_key_flag(keys, "focal_loss", false);
+    built.loss.region = read_region_loss(keys, layer->model->recipe.batch);
     kiln_key_int(keys, "coords", 4, 4, 4);
-    kiln_key_obstacle(keys, NULL, "Kiln trains only [yolo] heads so far");
-    kiln_keys_without_effect(keys, KILN_WORDS("object_scale", "noobject_scale", "class_scale",
-                                              "coord_scale", "mask_scale", "thresh", "rescore",
-                                              "bias_match", "absolute", "focal_loss", "log", "sqrt",
-                                              "classfix", "map"));
-    return add_head(layer, &built, 0);
+    /* Below 0 it changes the detections too. */
+    if (kiln_key_int(keys, "classfix", 0, -1, 2) < 0)
+        kiln_keys_unsupported(keys, KILN_WORDS("classfix"));
+    kiln_keys_against_training(keys, KILN_WORDS("classfix"));
+    kiln_keys_without_effect(keys, KILN_WORDS("mask_scale", "absolute", "log", "sqrt"));
+    return add_head(layer, &built);
 }
