@@ -15,6 +15,7 @@
 #include <kiln/ragged.h>
 #include <kiln/readers.h>
 #include <kiln/tensor.h>
+#include <kiln/tiling.h>
 #include <kiln/train.h>
 #include <kiln/video.h>
 

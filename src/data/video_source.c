@@ -40,19 +40,23 @@ kiln_source_kind kiln_source_kind_of(const char *source)
     return S_ISCHR(info.st_mode) ? KILN_SOURCE_CAMERA : KILN_SOURCE_FILE;
 }
 
-bool kiln_is_video(const char *source)
+bool kiln_is_video_name(const char *path)
 {
     static const char *const extensions[] = {
         ".mp4",  ".m4v", ".mov", ".mkv",  ".webm", ".avi",  ".wmv",   ".asf",  ".flv",  ".mpg",
         ".mpeg", ".ts",  ".mts", ".m2ts", ".vob",  ".3gp",  ".ogv",   ".mxf",  ".h264", ".264",
         ".dav",  ".gif", ".y4m", ".h265", ".hevc", ".mjpg", ".mjpeg", ".m3u8",
     };
+    for (int i = 0; i < KILN_LENGTH(extensions); i++)
+        if (kiln_has_extension(path, extensions[i])) return true;
+    return false;
+}
+
+bool kiln_is_video(const char *source)
+{
     if (scheme_length(source)) return true;
     if (kiln_is_image_name(source)) return false;
-    if (kiln_source_kind_of(source) != KILN_SOURCE_FILE) return true;
-    for (int i = 0; i < KILN_LENGTH(extensions); i++)
-        if (kiln_has_extension(source, extensions[i])) return !kiln_is_folder(source);
-    return false;
+    return kiln_is_video_name(source) || kiln_source_kind_of(source) != KILN_SOURCE_FILE;
 }
 
 void kiln_video_name(const char *source, char *out, size_t size)

@@ -13,3 +13,6 @@ typedef enum kiln_source_kind {
 } kiln_source_kind;
 
 kiln_source_kind kiln_source_kind_of(const char *source);
+
+/* Whether the extension, in any case, is that of a video. */
+bool kiln_is_video_name(const char *path);

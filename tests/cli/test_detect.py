@@ -149,3 +149,53 @@ def test_a_lost_picture_is_a_failure(model, name):
     Path("out", name).symlink_to("/dev/full")
     result = kiln("detect", model, write_spots(name), "--out", "out", status=1)
     assert f"cannot write out/{name}: No space left" in result.err
+
+
+def test_tiles_find_what_the_whole_image_blurs(model):
+    """The network's size is 32x32, and these tiles start at 0, 24 and 48."""
+    image = Image.new("RGB", (80, 32))
+    image.paste("red", (70, 22, 72, 24))
+    image.save("wide.png")
+    found = kiln("detect", model, "wide.png", "--tile", "--json=-").json["detections"]
+    assert [68, 20, 8, 8] in [d["box"] for d in found]
+    assert "up to 0.75" in kiln("detect", model, "wide.png", "--tile-overlap=0.9", status=2).err
+
+
+def test_saved_labels_follow_the_folders_and_train(model):
+    write_spots("set/images/a/x.png", spots=[("blue", 1, 0)])
+    write_spots("set/images/b/x.png", spots=[])
+    kiln("detect", model, "set/images/", "--save-labels", "set/labels")
+    assert Path("set/labels/a/x.txt").read_text() == "1 0.750000 0.250000 0.250000 0.250000\n"
+    assert Path("set/labels/b/x.txt").read_text() == ""
+    write_spots("set/images/c.png")
+    assert (
+        "Wrote 1 label file" in kiln("detect", model, "set/images", "--save-labels=set/labels").err
+    )
+    report = kiln("check", "set", "--json=-").json
+    assert (report["images"], report["boxes"]) == (3, 2)
+    assert [entry["name"] for entry in report["by_class"]] == ["red", "blue"]
+
+
+@pytest.mark.parametrize("older", ["labels/x.txt", "images/x.txt", "labels/x.TXT"])
+def test_existing_labels_stay_and_get_no_rival(model, older):
+    write_spots("images/x.png")
+    Path("labels").mkdir()
+    Path(older).write_text("0 0.5 0.5 1 1\n")
+    result = kiln("detect", model, "images", "--save-labels=labels")
+    assert "Kept the labels that 1 image had" in result.err
+    assert [path.read_text() for path in Path().glob("*/x.[tT]*")] == ["0 0.5 0.5 1 1\n"]
+
+
+def test_images_do_not_share_a_label_file(model):
+    inputs = [write_spots("a/x.png"), write_spots("b/x.png", spots=[]), write_spots("classes.png")]
+    result = kiln("detect", model, *inputs, "--save-labels=out", "--batch=3", status=1)
+    assert "b/x.png gets no labels, as out/x.txt is for a/x.png" in result.err
+    assert "classes.png gets no labels" in result.err
+    assert files_in("out")["x.txt"].startswith(b"0 0.25")
+
+
+def test_labels_of_other_classes_are_not_mixed_in(model):
+    Path("classes.txt").write_text("blue\nred\n")
+    result = kiln("detect", model, write_spots("x.png"), "--save-labels=.", status=1)
+    assert "line 1 of ./classes.txt is not the model's class 'red'" in result.err
+    assert not Path("x.txt").exists()

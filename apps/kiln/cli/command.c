@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "data/listing.h"
+#include "data/video_source.h"
 
 #include <string.h>
 
@@ -78,7 +79,7 @@ static kiln_status check_operands(const command *cmd, const arguments *args, kil
 static kiln_status check_json_path(const arguments *args, kiln_error *err)
 {
     if (!args->json) return KILN_OK;
-    bool is_input = kiln_is_image_name(args->json);
+    bool is_input = kiln_is_image_name(args->json) || kiln_is_video_name(args->json);
     for (int i = 0; i < args->operand_count; i++)
         is_input |= kiln_is_same_file(args->json, args->operands[i]);
     if (!is_input) return KILN_OK;

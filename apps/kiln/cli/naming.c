@@ -1,5 +1,6 @@
 #include "cli/naming.h"
 
+#include "data/video_source.h"
 #include "draw/canvas.h"
 
 #include <dirent.h>
@@ -110,10 +111,16 @@ static kiln_status note_inputs(namer *n, const kiln_strings *images, kiln_error 
     return KILN_OK;
 }
 
-static bool must_keep(const namer *n, const char *path)
+static bool is_stream(const char *input)
+{
+    return kiln_is_video(input) && kiln_source_kind_of(input) != KILN_SOURCE_FILE;
+}
+
+static bool must_keep(const namer *n, const char *input, const char *path)
 {
     struct stat info;
     if (stat(path, &info) != 0) return false;
+    if (is_stream(input)) return true;
     const file_identity identity = {info.st_dev, info.st_ino};
     return n->folder_holds_input || bsearch(&identity, n->inputs.items, n->inputs.count,
                                             sizeof identity, compare_identities);
@@ -122,12 +129,13 @@ static bool must_keep(const namer *n, const char *path)
 static kiln_status picture_path(const namer *n, const char *image, int number, kiln_path *out,
                                 kiln_error *err)
 {
-    const char *name = kiln_path_name(image);
+    const char *name = is_stream(image) ? STREAM_STEM : kiln_path_name(image);
+    const char *extension = is_png_name(name) ? "png" : "jpg";
     const int stem_length = (int)KILN_MIN(kiln_path_extension(name) - name, LONGEST_STEM);
     char suffix[16] = "";
     if (number > 1) snprintf(suffix, sizeof suffix, "-%d", number);
     return kiln_path_format(out, err, "%s/%.*s%s.%s", n->folder, stem_length, name, suffix,
-                            is_png_name(name) ? "png" : "jpg");
+                            kiln_is_video(image) ? "mp4" : extension);
 }
 
 static kiln_status find_free_path(const namer *n, const char *image, kiln_path *out,
@@ -136,7 +144,7 @@ static kiln_status find_free_path(const namer *n, const char *image, kiln_path *
     KILN_TRY(picture_path(n, image, 1, out, err));
     taken_path *plain = find_taken(n, out);
     int number = plain ? plain->last_number : 1;
-    while (find_taken(n, out) || must_keep(n, out->text))
+    while (find_taken(n, out) || must_keep(n, image, out->text))
         KILN_TRY(picture_path(n, image, ++number, out, err));
     if (plain) plain->last_number = number;
     return KILN_OK;

@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <kiln/tiling.h>
+#include <kiln/video.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,6 +75,15 @@ static bool read_fraction(const option *self, const char *text, void *field, kil
     return true;
 }
 
+static bool read_tile_overlap(const option *self, const char *text, void *field,
+                              kiln_error *expected)
+{
+    const float *overlap = field;
+    const bool is_fraction = read_fraction(self, text, field, expected);
+    kiln_error_set(expected, "a number above 0 and up to %g", KILN_MAX_TILE_OVERLAP);
+    return is_fraction && *overlap > 0 && *overlap <= KILN_MAX_TILE_OVERLAP;
+}
+
 static bool read_size(const option *self, const char *text, void *field, kiln_error *expected)
 {
     kiln_error_set(expected, "a size such as 416 or 640x384, with sides from %d to %d", self->least,
@@ -124,6 +135,8 @@ const option all_options[OPTION_COUNT] = {
                         "show what is slower than in an earlier --json"},
     [OPTION_DEVICE] = {"--device", "auto|cpu|cuda[:N]", read_device, FIELD(device),
                        "where to run (auto: a GPU if one works, else the CPU)", 0, 1023},
+    [OPTION_FRAMES] = {"--frames", "auto|all|latest", read_choice, FIELD(frames),
+                       "a video's frames to run (auto: a live source's latest)", KILN_FRAMES_AUTO},
     [OPTION_INPUT] = {"--input", "X.npy", read_text, FIELD(input), "the input, NCHW or CHW"},
     [OPTION_JSON] = {"--json", "FILE|-", read_text, FIELD(json),
                      "write the results as JSON; with -, to stdout"},
@@ -148,6 +161,8 @@ const option all_options[OPTION_COUNT] = {
                        "go on with the run in --out, or with the latest one"},
     [OPTION_ROOFLINE] = {"--roofline", "FILE.png", read_text, FIELD(bench.roofline),
                          "draw the kernels under the device's roofline"},
+    [OPTION_SAVE_LABELS] = {"--save-labels", "DIR", read_text, FIELD(save_labels),
+                            "gets YOLO label files, but never over existing ones"},
     [OPTION_SEED] = {"--seed", "S", read_seed, FIELD(seed), "for all random choices (default: 0)"},
     [OPTION_SIZE] = {"--size", "N|WxH", read_size, FIELD(size),
                      "the network's input size (default: the model's own)", 1, 32768},
@@ -161,6 +176,13 @@ const option all_options[OPTION_COUNT] = {
                         "CPU threads (default: every core)", 1, 1024},
     [OPTION_THRESHOLD] = {"--threshold", "T", read_fraction, FIELD(detect.threshold),
                           "keep boxes that score above T (default: 0.25)"},
+    [OPTION_TILE] = {"--tile", NULL, read_flag, FIELD(tile),
+                     "look at large images tile by tile, for small objects"},
+    [OPTION_TILE_OVERLAP] = {"--tile-overlap", "T", read_tile_overlap, FIELD(tile_overlap),
+                             "the part of a tile that the next shares (default: 0.2)"},
+    [OPTION_TILE_SIZE] = {"--tile-size", "N|WxH", read_size, FIELD(tile_size),
+                          "a tile's pixels (default: the network's input size)", KILN_SMALLEST_TILE,
+                          32768},
     [OPTION_TOP] = {"--top", "K", read_int, FIELD(top),
                     "give an image's K best classes (default: 5)", 1, INT_MAX},
     [OPTION_TRACE] = {"--trace", "FILE.json", read_text, FIELD(bench.trace),

@@ -11,6 +11,7 @@ typedef enum option_id {
     OPTION_CHECK,
     OPTION_COMPARE,
     OPTION_DEVICE,
+    OPTION_FRAMES,
     OPTION_INPUT,
     OPTION_JSON,
     OPTION_LAYER,
@@ -25,6 +26,7 @@ typedef enum option_id {
     OPTION_PRECISION,
     OPTION_RESUME,
     OPTION_ROOFLINE,
+    OPTION_SAVE_LABELS,
     OPTION_SEED,
     OPTION_SIZE,
     OPTION_SPLIT,
@@ -32,6 +34,9 @@ typedef enum option_id {
     OPTION_STREAM,
     OPTION_THREADS,
     OPTION_THRESHOLD,
+    OPTION_TILE,
+    OPTION_TILE_OVERLAP,
+    OPTION_TILE_SIZE,
     OPTION_TOP,
     OPTION_TRACE,
     OPTION_TRAIN,
@@ -55,6 +60,11 @@ typedef struct arguments {
     input_size size;
     uint64_t seed;
     kiln_detect_options detect;
+    const char *save_labels;
+    int frames; /* a kiln_frame_choice */
+    input_size tile_size;
+    float tile_overlap;
+    bool tile;
     struct {
         const char *compare, *roofline, *trace;
         bool check;
