@@ -8,11 +8,6 @@
 
 enum { ROUNDS = 301 };
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static kiln_status measure(kiln_detector *detector, const kiln_image *image, kiln_error *err)
 {
     double ms[ROUNDS];
@@ -23,9 +18,9 @@ static kiln_status measure(kiln_detector *detector, const kiln_image *image, kil
         if (status) return status;
         ms[i] = 1e3 * (kiln_now() - start);
     }
-    qsort(ms, ROUNDS, sizeof *ms, ascending);
+    const double median = kiln_median(ms, ROUNDS);
     printf("%dx%d to %d boxes: %.3f ms (median; the fastest %.3f)\n", image->width, image->height,
-           found.count, ms[ROUNDS / 2], ms[0]);
+           found.count, median, ms[0]);
     return KILN_OK;
 }
 

@@ -49,7 +49,7 @@ static kiln_status read_first(int most, const char *folder, const char *name, ki
 static bool report(void *context, const kiln_epoch *e)
 {
     (void)context;
-    printf("epoch %d of %d: loss %.4f, test accuracy %.2f%%, %.1f s\n", e->epoch, e->epochs,
+    printf("epoch %d of %d: loss %.4f, test accuracy %.2f%%, %.3f s\n", e->epoch, e->epochs,
            e->training.loss, 100 * e->validation.accuracy, e->seconds);
     return fflush(stdout) == 0;
 }

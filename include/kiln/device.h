@@ -12,6 +12,7 @@ typedef struct kiln_device_info {
     char details[128]; /* instruction set, or compute capability and library versions */
     int cores;         /* threads in use, or multiprocessors */
     uint64_t total_bytes, free_bytes;
+    int compute_capability; /* ten times a GPU's, such as 86; 0 for the CPU */
 } kiln_device_info;
 
 /* Describes up to `capacity` devices, the CPU first, and returns how many it described.

@@ -14,6 +14,7 @@
 #include <kiln/network.h>
 #include <kiln/ragged.h>
 #include <kiln/readers.h>
+#include <kiln/stream.h>
 #include <kiln/tensor.h>
 #include <kiln/tiling.h>
 #include <kiln/train.h>

@@ -6,7 +6,7 @@
 #ifndef KILN_TENSOR_H
 #define KILN_TENSOR_H
 
-#include <kiln/device.h>
+#include <kiln/stream.h>
 #include <stdio.h>
 
 typedef struct kiln_tensor kiln_tensor;
@@ -26,10 +26,17 @@ KILN_API kiln_status kiln_tensor_create(kiln_device *device, kiln_dtype dtype, k
                                         kiln_tensor **out, kiln_error *err);
 
 /* The same in host memory that `device` reaches directly. The host may use `data` while no queued
- * work does, and kiln_tensor_copy_async() between it and the device's tensors does not wait. */
+ * work does, and kiln_tensor_copy_async() between it and the device's tensors does not wait.
+ * A GPU keeps up to 256 MB of freed pinned memory, so making one again is cheap. */
 KILN_API kiln_status kiln_tensor_create_pinned(kiln_device *device, kiln_dtype dtype,
                                                kiln_shape shape, kiln_tensor **out,
                                                kiln_error *err);
+
+/* The same in managed memory, whose pages move to the device or the host as each touches them. The
+ * host may use `data` while the device has no work queued. */
+KILN_API kiln_status kiln_tensor_create_managed(kiln_device *device, kiln_dtype dtype,
+                                                kiln_shape shape, kiln_tensor **out,
+                                                kiln_error *err);
 
 /* A tensor on the caller's memory, which must be `device`'s kind and outlive the tensor, its views
  * and any work queued on them. `strides` are in elements; NULL means C order. */
@@ -116,19 +123,5 @@ KILN_API kiln_status kiln_tensors_load(const char *safetensors_path, kiln_device
 KILN_API kiln_status kiln_tensors_save(const char *safetensors_path,
                                        const kiln_named_tensor *tensors, int count,
                                        kiln_error *err);
-
-/* A point in a device's queue of work. */
-typedef struct kiln_event kiln_event;
-
-/* Marks the end of what has been queued so far. The caller frees *out with kiln_event_free(). */
-KILN_API kiln_status kiln_event_record(kiln_device *device, kiln_event **out, kiln_error *err);
-KILN_API void kiln_event_free(kiln_event *event);
-
-/* Returns when the device has got that far. */
-KILN_API kiln_status kiln_event_wait(const kiln_event *event, kiln_error *err);
-
-/* Waits for two events of one device, and gives the time that it took from one to the other. */
-KILN_API kiln_status kiln_event_milliseconds(const kiln_event *from, const kiln_event *to,
-                                             double *out, kiln_error *err);
 
 #endif

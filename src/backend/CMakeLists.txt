@@ -1,4 +1,4 @@
-target_sources(kiln_core PRIVATE convolution.c)
+target_sources(kiln_core PRIVATE convolution.c walk.c)
 target_link_libraries(kiln_core PUBLIC ${CMAKE_DL_LIBS})
 add_subdirectory(cpu)
 

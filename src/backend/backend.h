@@ -65,7 +65,8 @@ struct kiln_kernel {
 
 typedef enum kiln_memory {
     KILN_DEVICE_MEMORY,
-    KILN_PINNED_MEMORY, /* on the host; kernels can read and write it in place */
+    KILN_PINNED_MEMORY,  /* on the host; kernels can read and write it in place */
+    KILN_MANAGED_MEMORY, /* moves to whichever of the host and the device touches it */
 } kiln_memory;
 
 typedef struct kiln_backend {
@@ -107,6 +108,16 @@ typedef struct kiln_backend {
                           void **recording, kiln_error *err);
     kiln_status (*replay)(void *context, void *recording, kiln_error *err);
     void (*free_recording)(void *context, void *recording);
+
+    /* Optional: other streams to be lane 0. Opening makes *handle unless it `wraps` that one, and
+     * using NULL goes back to the device's own. */
+    kiln_status (*open_stream)(void *context, bool wraps, void **handle, kiln_error *err);
+    void (*close_stream)(void *context, void *handle);
+    void (*use_stream)(void *context, void *const *handle);
+    /* Optional: waits for a lane, unless its work is being recorded. */
+    kiln_status (*settle)(void *context, int lane, kiln_error *err);
+    /* Optional: begins a profiler's range, or with NULL ends one. */
+    void (*range)(const char *name);
 } kiln_backend;
 
 const kiln_backend *kiln_cpu_backend(void);

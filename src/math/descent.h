@@ -1,9 +1,7 @@
 /* SGD, AdaGrad, RMSProp, Adam and AdamW as one rule, which the host specialises for each step. */
 #pragma once
 
-#include "base/common.h"
-
-#include <math.h>
+#include "math/activation.h"
 
 /* With g = gradient + decay weight:
  *   squares  = keep_squares squares + add_squares g^2
@@ -19,17 +17,21 @@ typedef struct kiln_descent {
 } kiln_descent;
 
 typedef struct kiln_descending {
-    double weight, velocity, squares;
+    kiln_real weight, velocity, squares;
 } kiln_descending;
 
 /* `decays` is a factor on both kinds of weight decay. */
-KILN_INLINE void kiln_descend(const kiln_descent *d, double decays, double gradient,
-                              kiln_descending *x)
+KILN_HOT kiln_descending kiln_descend(const kiln_descent *d, kiln_real decays, kiln_real gradient,
+                                      kiln_descending x)
 {
-    const double g = gradient + decays * d->decay * x->weight;
-    x->squares = d->keep_squares * x->squares + d->add_squares * g * g;
-    const double scale = d->add_squares > 0 ? 1 / (sqrt(x->squares) * d->unbias + d->epsilon) : 1;
-    x->velocity = d->momentum * x->velocity + d->push * g * (d->scales_first ? scale : 1);
-    x->weight = (1 - decays * d->shrink) * x->weight -
-                d->rate * x->velocity * (d->scales_first ? 1 : scale);
+    const kiln_real g = gradient + decays * KILN_R(d->decay) * x.weight;
+    x.squares = KILN_R(d->keep_squares) * x.squares + KILN_R(d->add_squares) * g * g;
+    const kiln_real scale =
+        d->add_squares > 0 ? 1 / (KILN_SQRT(x.squares) * KILN_R(d->unbias) + KILN_R(d->epsilon))
+                           : 1;
+    x.velocity =
+        KILN_R(d->momentum) * x.velocity + KILN_R(d->push) * g * (d->scales_first ? scale : 1);
+    x.weight -= decays * KILN_R(d->shrink) * x.weight +
+                KILN_R(d->rate) * x.velocity * (d->scales_first ? 1 : scale);
+    return x;
 }

@@ -73,9 +73,5 @@ kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err);
 /* placement.c: places all memory. */
 kiln_status kiln_place_memory(kiln_plan *plan, kiln_error *err);
 
-/* Runs a launch's `pack` or `run`, and names the step if it fails. */
-kiln_status kiln_invoke(kiln_device *device, kiln_kernel_function *function,
-                        const kiln_launch *launch, kiln_error *err);
-
 /* plan.c: points the step's views at the present homes of its values. */
 void kiln_address_operands(const kiln_plan *plan, kiln_step *step);

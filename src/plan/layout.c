@@ -30,6 +30,18 @@ static bool looks_into_operand(const kiln_plan *plan, const kiln_node *node)
            slice->start % plan->device->backend->channel_group == 0;
 }
 
+/* Whether the node reshapes into an output what can just as well be written there. */
+static bool fills_output(const kiln_plan *plan, const kiln_node *node)
+{
+    const kiln_graph *g = &plan->graph;
+    const kiln_value_info x = kiln_info_of(g, node->in[0]), y = kiln_info_of(g, node->out[0]);
+    const kiln_node *source = kiln_producer(g, node->in[0]);
+    const kiln_home *home = &plan->homes[node->in[0]];
+    return node->op == KILN_OP_RESHAPE && x.shape.rank != 4 && y.shape.rank != 4 &&
+           x.dtype == y.dtype && plan->homes[node->out[0]].exposed && source &&
+           !looks_into_operand(plan, source) && !home->exposed && home->root == node->in[0];
+}
+
 static bool holds_its_parts(const kiln_plan *plan, const kiln_node *node)
 {
     const kiln_graph *g = &plan->graph;
@@ -139,6 +151,9 @@ void kiln_lay_out(kiln_plan *plan)
             move_into(plan, node->in[i], node->out[0], channel);
             channel += kiln_dim(g, node->in[i], 1);
         }
+        if (!fills_output(plan, node)) continue;
+        plan->is_view[n] = true;
+        move_into(plan, node->in[0], node->out[0], 0);
     }
     for (size_t n = 0; n < g->nodes.count; n++) {
         const kiln_node *node = &g->nodes.items[n];

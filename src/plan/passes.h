@@ -11,6 +11,9 @@ void kiln_fuse_norms(kiln_graph *g);
 /* Folds stored batch normalisations, activations and residual additions into convolutions. */
 void kiln_fuse_convolutions(kiln_graph *g);
 
+/* Spares tensors of four axes the change to channels last until an op needs them as maps. */
+void kiln_keep_c_order(kiln_graph *g);
+
 /* Takes a wide max-pool from a narrower one of the same map, as in SPP.
  * Its gradient then goes to one of equal maxima, but not always to the first. */
 void kiln_chain_pools(kiln_graph *g);

@@ -57,6 +57,7 @@ static kiln_status compile(kiln_plan *plan, kiln_error *err)
     kiln_fuse_norms(g);
     kiln_fuse_convolutions(g);
     kiln_drop_unread_results(g);
+    kiln_keep_c_order(g);
     kiln_chain_pools(g);
     kiln_narrow(g, plan->options.dtype);
     kiln_fuse_moments(g, plan->device);

@@ -1,16 +1,6 @@
 /* Runs a plan. */
 #include "plan/internal.h"
 
-kiln_status kiln_invoke(kiln_device *device, kiln_kernel_function *function,
-                        const kiln_launch *launch, kiln_error *err)
-{
-    const kiln_status status = function ? function(device->context, launch, err) : KILN_OK;
-    if (status)
-        kiln_error_prefix(err, "%s of %s in the %s kernel: ", kiln_op_name(launch->call.op),
-                          KILN_SHAPE_TEXT(launch->call.in[0]), launch->tactic.kernel->name);
-    return status;
-}
-
 static kiln_status pack(kiln_plan *plan, const kiln_step *step, kiln_error *err)
 {
     return kiln_invoke(plan->device, step->launch.tactic.kernel->pack, &step->launch, err);
@@ -146,7 +136,8 @@ kiln_status kiln_plan_run(kiln_plan *plan, kiln_error *err)
         KILN_TRY(kiln_device_perform(plan->device, renew, plan, err));
     plan->params_version = version;
 
-    if (!backend->record) return kiln_device_perform(plan->device, queue_steps, plan, err);
+    if (!backend->record || plan->device->debugs)
+        return kiln_device_perform(plan->device, queue_steps, plan, err);
     if (!plan->recording)
         KILN_TRY(backend->record(context, queue_steps, plan, &plan->recording, err));
     return backend->replay(context, plan->recording, err);

@@ -1,5 +1,7 @@
 #include "plan/stopwatch.h"
 
+#include "base/clock.h"
+
 #include "base/text.h"
 #include "math/random.h"
 #include "plan/internal.h"
@@ -26,11 +28,6 @@ static kiln_status sample(kiln_device *device, kiln_work *work, void *argument, 
     return KILN_OK;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument, double budget_ms,
                            kiln_timing *out, kiln_error *err)
 {
@@ -49,8 +46,7 @@ kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument,
     kiln_event_release(&events[0]);
     kiln_event_release(&events[1]);
     if (status) return status;
-    qsort(times, count, sizeof *times, ascending);
-    out->ms = times[count / 2];
+    out->ms = kiln_median(times, count);
     out->spread_ms = times[count - 1 - count / 4] - times[count / 4];
     out->fastest_ms = times[0];
     out->slowest_ms = times[count - 1];

@@ -3,8 +3,10 @@
 
 #include "base/cores.h"
 #include "base/text.h"
+#include "graph/definition.h"
 
 #include <dlfcn.h>
+#include <kiln/stream.h>
 #include <stdlib.h>
 
 /* Modules stay loaded: CUDA's runtime does not survive being unloaded. */
@@ -41,6 +43,8 @@ static kiln_status open_on(const kiln_backend *backend, int index, int threads, 
     kiln_device *device = calloc(1, sizeof *device);
     if (!device) return kiln_out_of_memory(err);
     *device = (kiln_device){backend, NULL, index, threads ? threads : kiln_usable_cores(), 1};
+    const char *debug = getenv("KILN_DEBUG");
+    device->debugs = debug && strcmp(debug, "1") == 0;
     const kiln_status status = backend->open(index, device->threads, &device->context, err);
     if (status) {
         free(device);
@@ -125,6 +129,23 @@ void kiln_device_offers(kiln_device *device, const kiln_call *call, kiln_offers 
             offers->tactics[j] = offers->tactics[j - 1];
         offers->tactics[j] = tactic;
     }
+}
+
+kiln_status kiln_invoke(kiln_device *device, kiln_kernel_function *function,
+                        const kiln_launch *launch, kiln_error *err)
+{
+    if (!function) return KILN_OK;
+    const kiln_call *call = &launch->call;
+    kiln_range_begin(device, kiln_op_name(call->op));
+    kiln_status status = function(device->context, launch, err);
+    if (!status && device->debugs && device->backend->settle)
+        status = device->backend->settle(device->context, launch->lane, err);
+    kiln_range_end(device);
+    if (status)
+        kiln_error_prefix(err, "%s of %s in the %s kernel: ", kiln_op_name(call->op),
+                          KILN_SHAPE_TEXT(*(kiln_present(call->in) ? call->in : call->out)),
+                          launch->tactic.kernel->name);
+    return status;
 }
 
 kiln_status kiln_device_dtype(const kiln_device *device, kiln_precision precision, bool training,

@@ -11,6 +11,8 @@ struct kiln_device {
     int index;
     int threads; /* for work on the host */
     atomic_int holders;
+    bool debugs;
+    const struct kiln_stream *stream; /* the current one; NULL for its own */
 };
 
 /* Keeps the device open until a matching kiln_device_free(). */
@@ -18,6 +20,10 @@ kiln_device *kiln_device_hold(kiln_device *device);
 
 /* Every tactic for the call, cheapest first. There is always one: the reference. */
 void kiln_device_offers(kiln_device *device, const kiln_call *call, kiln_offers *offers);
+
+/* Runs a launch's `pack` (which may be NULL) or `run`, and names the kernel if it fails. */
+kiln_status kiln_invoke(kiln_device *device, kiln_kernel_function *function,
+                        const kiln_launch *launch, kiln_error *err);
 
 /* The type of feature maps under `precision`. */
 kiln_status kiln_device_dtype(const kiln_device *device, kiln_precision precision, bool training,

@@ -1,7 +1,7 @@
 /* Events as the public interface hands them out. */
 #include "runtime/device.h"
 
-#include <kiln/tensor.h>
+#include <kiln/stream.h>
 #include <stdlib.h>
 
 kiln_status kiln_event_record(kiln_device *device, kiln_event **out, kiln_error *err)

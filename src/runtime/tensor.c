@@ -56,6 +56,12 @@ kiln_status kiln_tensor_create_pinned(kiln_device *device, kiln_dtype dtype, kil
     return allocate(device, KILN_PINNED_MEMORY, true, dtype, shape, out, err);
 }
 
+kiln_status kiln_tensor_create_managed(kiln_device *device, kiln_dtype dtype, kiln_shape shape,
+                                       kiln_tensor **out, kiln_error *err)
+{
+    return allocate(device, KILN_MANAGED_MEMORY, true, dtype, shape, out, err);
+}
+
 kiln_status kiln_tensor_reserve(kiln_device *device, kiln_dtype dtype, kiln_shape shape,
                                 kiln_tensor **out, kiln_error *err)
 {

@@ -44,7 +44,7 @@ kiln_status kiln_tensor_compute(kiln_tensor *result, kiln_op_id op, const kiln_a
     if (result->view.dtype == KILN_F16)
         KILN_TRY(kiln_buffer_create(device, KILN_DEVICE_MEMORY, sizeof(uint32_t), &flag, err));
     launch.overflow = flag.data;
-    const kiln_status status = launch.tactic.kernel->run(device->context, &launch, err);
+    const kiln_status status = kiln_invoke(device, launch.tactic.kernel->run, &launch, err);
     kiln_buffer_release(&flag);
     return status;
 }

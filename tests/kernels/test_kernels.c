@@ -74,6 +74,8 @@ static const row rows[] = {
     {"resize_grad", KILN_OP_RESIZE_GRAD, test_resize_call, 8},
     {"argmax", KILN_OP_ARGMAX, test_softmax_call, 8},
     {"log_softmax", KILN_OP_LOG_SOFTMAX, test_softmax_call, 10},
+    {"conv, grouped", KILN_OP_CONV, test_grouped_conv, 16},
+    {"conv_transpose, grouped", KILN_OP_CONV_TRANSPOSE, test_grouped_conv, 8},
 };
 
 static const char *row_filter = "", *device_filter = "";

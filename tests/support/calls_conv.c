@@ -101,6 +101,22 @@ void test_layer_conv(test_call *call)
     make(call, &l);
 }
 
+/* As in ResNeXt and its kin. */
+void test_grouped_conv(test_call *call)
+{
+    kiln_random *dice = call->dice;
+    const int count = TEST_ONE_OF(dice, 4, 8, 16, 32, 64),
+              depth = call->round % 3 ? count : TEST_ONE_OF(dice, 2, 8, 24);
+    const int groups = test_between(dice, 2, KILN_MAX(3, 160 / count)),
+              size = TEST_ONE_OF(dice, 1, 3, 3);
+    const layer l = {
+        KILN_SHAPE(test_between(dice, 1, 2), (int64_t)groups * depth,
+                   test_between(dice, LEAST_SIDE, 14), test_between(dice, LEAST_SIDE, 14)),
+        groups * count, groups,
+        kiln_square_window(size, size == 3 ? TEST_ONE_OF(dice, 1, 1, 2) : 1, size / 2)};
+    make(call, &l);
+}
+
 static layer odd_layer(test_call *call)
 {
     kiln_random *dice = call->dice;

@@ -21,9 +21,11 @@ kiln_shape test_some_map(test_call *call)
 /* Large enough to be cut into several tasks, along one axis or two. */
 static kiln_shape long_tensor(kiln_random *dice)
 {
-    const int length = test_between(dice, 17000, 40000), side = test_between(dice, 130, 300);
+    const int unit = TEST_ONE_OF(dice, 1, 4),
+              length = test_between(dice, 17000, 40000) / unit * unit,
+              side = test_between(dice, 130, 300) / unit * unit;
     const kiln_shape shapes[] = {KILN_SHAPE(length), KILN_SHAPE(2, length), KILN_SHAPE(length, 3),
-                                 KILN_SHAPE(2, side, 430 - side)};
+                                 KILN_SHAPE(2, side, 432 - side)};
     return shapes[test_between(dice, 0, KILN_LENGTH(shapes) - 1)];
 }
 

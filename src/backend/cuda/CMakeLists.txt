@@ -12,7 +12,7 @@ set_target_properties(kiln_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(kiln_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
-add_library(kiln_cuda MODULE ${sources} $<TARGET_OBJECTS:kiln_hopper> ../convolution.c
+add_library(kiln_cuda MODULE ${sources} $<TARGET_OBJECTS:kiln_hopper> ../convolution.c ../walk.c
             ../../base/error.c ../../base/format.c ../../base/view.c)
 target_include_directories(kiln_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(kiln_cuda PRIVATE ${CUDNN} CUDA::cublas)

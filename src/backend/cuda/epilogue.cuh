@@ -27,7 +27,7 @@ static inline bool suits_epilogue(const kiln_call *call)
     return is_16_bit(dtype) && in_groups(call->out) &&
            (call->out[0].dtype == dtype || call->out[0].dtype == KILN_F32) &&
            in_groups_of(&call->in[KILN_CONV_RESIDUAL], dtype) &&
-           is_common(call->attr.conv.activation) && call->attr.conv.groups == 1 &&
+           is_common(call->attr.conv.activation) &&
            !(kiln_present(&call->out[1]) &&
              (kiln_present(&call->in[KILN_CONV_RESIDUAL]) || call->attr.conv.after.kind));
 }
@@ -41,7 +41,7 @@ static inline epilogue epilogue_of(const kiln_launch *launch, const kiln_convolu
             packed->bias,
             c->activation.kind == KILN_LINEAR ? kiln_activation{KILN_LEAKY, 1} : c->activation,
             c->after_slope,
-            c->count,
+            all_filters(c),
             out[0].dtype == KILN_F32,
             kiln_present(&out[1]),
             divisor_of(c->y.width),

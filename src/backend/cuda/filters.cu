@@ -38,10 +38,11 @@ template <class T, int Run> static __global__ void __launch_bounds__(THREADS) pa
     if (thread_number() >= job.pieces) return;
     if (tap == 0 && first == 0) job.to.bias[filter] = c->bias && real ? c->bias[filter] : 0;
 
+    const int own = job.layout.bundled > 1 ? first - group % job.layout.bundled * c->depth : first;
     float v[Run], peak = 0;
     UNROLLED_FOR (int i = 0; i < Run; i++)
-        v[i] = real && first + i < c->depth
-                   ? kiln_filter_tap(c, group, k, first + i, tap_row, tap_column)
+        v[i] = real && (unsigned)(own + i) < c->depth
+                   ? kiln_filter_tap(c, group, k, own + i, tap_row, tap_column)
                    : 0;
     const int row = job.layout.interleaved ? (filter & ~31) | (filter >> 1 & 3) << 3 |
                                                  (filter >> 3 & 3) << 1 | (filter & 1)

@@ -11,7 +11,50 @@ typedef struct filter_layout {
      * neighbouring channels, which it stores at once. */
     bool interleaved;
     bool taps_outermost; /* taps x rows, for a depth of 1 */
+    int bundled; /* groups whose channels lie side by side in a row, zeros but for its own; or 0 */
 } filter_layout;
+
+static inline int all_filters(const kiln_convolution *c)
+{
+    return c->groups * c->count;
+}
+
+/* A panel of filters multiplies the channels of every group that it has filters of, so small groups
+ * run as a block-diagonal matrix: tensor cores do that faster than they could skip the zeros. */
+typedef struct bundle {
+    int groups, depth; /* 0 if the panels do not fall in with the groups */
+    divisor panels;    /* that read the same channels */
+} bundle;
+
+static inline bundle bundle_of(const kiln_convolution *c, int panel)
+{
+    const int groups = KILN_MIN(KILN_CEIL_DIV(panel, c->count), c->groups);
+    const bool depthwise = c->depth == 1 && c->count == 1,
+               regular = KILN_MAX(panel, c->count) % KILN_MIN(panel, c->count) == 0 &&
+                         groups * c->depth % 8 == 0;
+    if (c->groups > 1 && (depthwise || (groups < c->groups && !regular))) return {};
+    return {groups, groups * c->depth,
+            divisor_of(KILN_CEIL_DIV(groups < c->groups ? c->count : all_filters(c), panel))};
+}
+
+DEVICE int first_channel_of(const bundle &b, uint32_t panel)
+{
+    peel(&panel, b.panels);
+    return (int)panel * b.depth;
+}
+
+static inline filter_layout panel_layout(const kiln_convolution *c, kiln_dtype dtype, int panel,
+                                         int depth_step)
+{
+    const bundle b = bundle_of(c, panel);
+    return {dtype,
+            KILN_ROUND_UP(all_filters(c), panel),
+            kiln_taps(&c->window),
+            KILN_ROUND_UP(b.depth, depth_step),
+            true,
+            false,
+            b.groups};
+}
 
 typedef struct packed_filters {
     totals moments;
@@ -55,8 +98,8 @@ static const float CACHE_BYTES_PER_CYCLE = 36; /* into one multiprocessor while 
 
 static inline float estimated_microseconds(const kiln_convolution *c, float cycles)
 {
-    const float elements = (float)c->batch * c->x.height * c->x.width * c->depth +
-                           (float)kiln_output_pixels(c) * c->count;
+    const float elements = (float)c->batch * c->x.height * c->x.width * c->groups * c->depth +
+                           (float)kiln_output_pixels(c) * all_filters(c);
     const float busy = cycles / CYCLES_PER_MICROSECOND;
     return 1.5f + fmaxf(busy, 2 * elements / BYTES_PER_MICROSECOND) + 0.1f * busy;
 }

@@ -282,8 +282,6 @@ static kiln_status pack(void *gpu, const kiln_launch *launch, kiln_error *err)
 const kiln_kernel kiln_gpu_cudnn = {"cudnn", KILN_CONVOLUTIONS | KILN_OP_BIT(CONV_FILTER_GRAD),
                                     offer_cudnn, pack, run_cudnn};
 
-enum { CUBLAS_WORKSPACE = 32 << 20 };
-
 static void offer_cublas(void *gpu, const kiln_call *call, kiln_offers *offers)
 {
     const kiln_window *w = &call->attr.conv.window;
@@ -292,14 +290,14 @@ static void offer_cublas(void *gpu, const kiln_call *call, kiln_offers *offers)
     if (!suits_libraries(gpu, call) || call->attr.conv.groups != 1) return;
     if (call->op == KILN_OP_CONV_FILTER_GRAD) {
         if (call->out[0].dtype == KILN_F32)
-            kiln_offer(offers, {NULL, {}, CUBLAS_WORKSPACE, 0, LIBRARY_COST});
+            kiln_offer(offers, {NULL, {}, KILN_CUBLAS_WORKSPACE, 0, LIBRARY_COST});
         return;
     }
     const phases p = phases_of(call, layout_of, NULL, NULL);
     if (p.count)
         kiln_offer(offers, {NULL,
                             {},
-                            CUBLAS_WORKSPACE +
+                            KILN_CUBLAS_WORKSPACE +
                                 (size_t)kiln_pixels(call->out) * p.layouts[0].rows * sizeof(float),
                             p.packed_bytes,
                             LIBRARY_COST});
@@ -311,13 +309,18 @@ static kiln_status run_cublas(void *gpu, const kiln_launch *launch, kiln_error *
     const operand x = operand_of(&call->in[0]);
     const int pixels = (int)kiln_pixels(call->in);
     scratch s = {(char *)launch->scratch};
-    void *workspace = take(&s, CUBLAS_WORKSPACE);
+    void *workspace = take(&s, KILN_CUBLAS_WORKSPACE);
     if (call->op == KILN_OP_CONV_FILTER_GRAD) {
         const operand dy = operand_of(&call->in[1]);
-        const kiln_dense_product product = {
-            x.dtype,    dy.channels,       x.channels,       pixels, dy.map.data,
-            x.map.data, (int)dy.map.pixel, (int)x.map.pixel, true,   (float *)call->out[0].data,
-            workspace,  CUBLAS_WORKSPACE};
+        const kiln_dense_product product = {x.dtype,
+                                            dy.channels,
+                                            x.channels,
+                                            pixels,
+                                            1,
+                                            {dy.map.data, (int)dy.map.pixel, true},
+                                            {x.map.data, (int)x.map.pixel, true},
+                                            {call->out[0].data, x.channels},
+                                            workspace};
         return kiln_cublas_multiply((kiln_gpu *)gpu, launch->lane, &product, err);
     }
     const phases p = phases_of(call, layout_of, NULL, launch->packed);
@@ -327,14 +330,11 @@ static kiln_status run_cublas(void *gpu, const kiln_launch *launch, kiln_error *
                                         pixels,
                                         sums.channels,
                                         x.channels,
-                                        x.map.data,
-                                        p.packed[0].filters,
-                                        (int)x.map.pixel,
-                                        p.layouts[0].depth,
-                                        false,
-                                        (float *)sums.map.data,
-                                        workspace,
-                                        CUBLAS_WORKSPACE};
+                                        1,
+                                        {x.map.data, (int)x.map.pixel},
+                                        {p.packed[0].filters, p.layouts[0].depth},
+                                        {sums.map.data, sums.channels},
+                                        workspace};
     KILN_TRY(kiln_cublas_multiply((kiln_gpu *)gpu, launch->lane, &product, err));
     return finish(gpu, launch, &sums, p.convolutions, err);
 }

@@ -1,8 +1,9 @@
-/* An NVIDIA GPU as a device: memory, streams, events and CUDA graphs. */
+/* An NVIDIA GPU as a device: its lanes, copies, events and CUDA graphs. */
 #include "backend/cuda/gpu.h"
 
 #include "base/text.h"
 
+#include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>
 
 kiln_status kiln_cuda_status(cudaError_t result, const char *call, const char *file, int line,
@@ -28,6 +29,7 @@ static void close_gpu(void *context)
     kiln_gpu *gpu = context;
     cudaSetDevice(gpu->index);
     kiln_gpu_close_libraries(gpu);
+    kiln_gpu_trim_pool(gpu, 0);
     for (int lane = 0; lane < KILN_MAX_LANES; lane++)
         if (gpu->lanes[lane]) cudaStreamDestroy(gpu->lanes[lane]);
     free(gpu);
@@ -48,6 +50,7 @@ static kiln_status start(kiln_gpu *gpu, kiln_error *err)
     KILN_TRY(kiln_gpu_probe(gpu, err));
     for (int lane = 0; lane < KILN_MAX_LANES; lane++)
         CUDA_TRY(cudaStreamCreateWithFlags(&gpu->lanes[lane], cudaStreamNonBlocking));
+    gpu->own_stream = gpu->lanes[0];
     CUDA_TRY(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &gpu->encode_tiled, 12000,
                                               cudaEnableDefault, NULL));
     CUDA_TRY(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeIm2col", &gpu->encode_im2col, 12000,
@@ -79,8 +82,10 @@ static void describe(void *context, kiln_device_info *info)
     cudaGetDeviceProperties(&properties, gpu->index);
     cudaMemGetInfo(&free_bytes, &total_bytes);
     kiln_gpu_library_versions(libraries, sizeof libraries);
-    *info = (kiln_device_info){
-        .cores = gpu->multiprocessors, .total_bytes = total_bytes, .free_bytes = free_bytes};
+    *info = (kiln_device_info){.cores = gpu->multiprocessors,
+                               .total_bytes = total_bytes,
+                               .free_bytes = free_bytes,
+                               .compute_capability = gpu->generation};
     kiln_format(info->id, sizeof info->id, "cuda:%d", gpu->index);
     kiln_format(info->name, sizeof info->name, "%s", properties.name);
     kiln_format(info->details, sizeof info->details, "compute %d.%d, CUDA %d.%d, %s",
@@ -102,26 +107,6 @@ static int64_t pitch(int64_t channels)
     return channels < 4 ? 4 : KILN_ROUND_UP(channels, 8);
 }
 
-static kiln_status allocate(void *context, kiln_memory kind, size_t bytes, void **out,
-                            kiln_error *err)
-{
-    CUDA_TRY(cudaSetDevice(((kiln_gpu *)context)->index));
-    const kiln_status status =
-        kind == KILN_PINNED_MEMORY
-            ? kiln_cuda_status(cudaMallocHost(out, bytes), "cudaMallocHost", __FILE_NAME__,
-                               __LINE__, err)
-            : kiln_cuda_status(cudaMalloc(out, bytes), "cudaMalloc", __FILE_NAME__, __LINE__, err);
-    if (status) kiln_error_prefix(err, "cannot take %.0f MB: ", (double)bytes / 1e6);
-    return status;
-}
-
-static void release(void *context, kiln_memory kind, void *memory)
-{
-    const kiln_gpu *gpu = context;
-    cudaStreamSynchronize(gpu->lanes[0]);
-    (kind == KILN_PINNED_MEMORY ? cudaFreeHost : cudaFree)(memory);
-}
-
 static kiln_status copy(void *context, void *to, const void *from, size_t bytes, kiln_error *err)
 {
     CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, ((kiln_gpu *)context)->lanes[0]));
@@ -138,6 +123,21 @@ static kiln_status finish(void *context, kiln_error *err)
 {
     CUDA_TRY(cudaStreamSynchronize(((kiln_gpu *)context)->lanes[0]));
     return KILN_OK;
+}
+
+static kiln_status settle(void *context, int lane, kiln_error *err)
+{
+    const kiln_gpu *gpu = context;
+    if (!gpu->recording) CUDA_TRY(cudaStreamSynchronize(gpu->lanes[lane]));
+    return KILN_OK;
+}
+
+static void range(const char *name)
+{
+    if (name)
+        nvtxRangePushA(name);
+    else
+        nvtxRangePop();
 }
 
 static kiln_status mark(void *context, int lane, void **event, kiln_error *err)
@@ -196,7 +196,11 @@ static kiln_status record(void *context, kiln_status (*work)(void *, kiln_error 
     kiln_gpu *gpu = context;
     CUDA_TRY(cudaSetDevice(gpu->index));
     cudaGraph_t graph = NULL;
+    cudaStream_t current = gpu->lanes[0];
+    gpu->lanes[0] =
+        gpu->own_stream; /* CUDA's default stream, which may be wrapped, cannot record */
     kiln_status status = capture(gpu, work, argument, &graph, err);
+    gpu->lanes[0] = current;
     if (!status && !gpu->wanted_lanes)
         status = kiln_cuda_status(cudaGraphInstantiate((cudaGraphExec_t *)recording, graph, 0),
                                   "cudaGraphInstantiate", __FILE_NAME__, __LINE__, err);
@@ -234,8 +238,8 @@ KILN_API const kiln_backend *kiln_cuda_backend(void)
         .close = close_gpu,
         .describe = describe,
         .kernels = kernels,
-        .allocate = allocate,
-        .release = release,
+        .allocate = kiln_gpu_allocate,
+        .release = kiln_gpu_release,
         .copy = copy,
         .zero = zero,
         .finish = finish,
@@ -247,6 +251,11 @@ KILN_API const kiln_backend *kiln_cuda_backend(void)
         .record = record,
         .replay = replay,
         .free_recording = free_recording,
+        .open_stream = kiln_gpu_open_stream,
+        .close_stream = kiln_gpu_close_stream,
+        .use_stream = kiln_gpu_use_stream,
+        .settle = settle,
+        .range = range,
     };
     return &backend;
 }

@@ -19,6 +19,8 @@
 
 #ifndef KILN_GPU_DOUBLE
 #define KILN_REAL float
+#endif
+#if !defined(KILN_GPU_DOUBLE) && !defined(KILN_EXP)
 #ifdef __CUDA_ARCH__
 #define KILN_EXP __expf
 #define KILN_DIVIDE __fdividef

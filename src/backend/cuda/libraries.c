@@ -29,9 +29,7 @@ kiln_status kiln_gpu_open_libraries(kiln_gpu *gpu, int lane, kiln_error *err)
 {
     CUDA_TRY(cudaSetDevice(gpu->index));
     if (!gpu->cudnn[lane]) CUDNN_TRY(cudnnCreate((cudnnHandle_t *)&gpu->cudnn[lane]));
-    CUDNN_TRY(cudnnSetStream(gpu->cudnn[lane], gpu->lanes[lane]));
     if (!gpu->cublas[lane]) CUBLAS_TRY(cublasCreate((cublasHandle_t *)&gpu->cublas[lane]));
-    CUBLAS_TRY(cublasSetStream(gpu->cublas[lane], gpu->lanes[lane]));
     return KILN_OK;
 }
 
@@ -146,6 +144,7 @@ kiln_status kiln_cudnn_convolve(kiln_gpu *gpu, int lane, const kiln_dense_convol
     bool ready;
     KILN_TRY(need_libraries(gpu, lane, &ready, err));
     if (!ready) return KILN_OK;
+    CUDNN_TRY(cudnnSetStream(gpu->cudnn[lane], gpu->lanes[lane]));
     descriptors d = {0};
     const kiln_status status = convolve(gpu->cudnn[lane], c, &d, err);
     if (d.x) cudnnDestroyTensorDescriptor(d.x);
@@ -164,11 +163,15 @@ kiln_status kiln_cublas_multiply(kiln_gpu *gpu, int lane, const kiln_dense_produ
     const cudaDataType_t type = p->dtype == KILN_F32   ? CUDA_R_32F
                                 : p->dtype == KILN_F16 ? CUDA_R_16F
                                                        : CUDA_R_16BF;
-    CUBLAS_TRY(cublasSetWorkspace(gpu->cublas[lane], p->workspace, p->workspace_bytes));
+    cublasHandle_t cublas = gpu->cublas[lane];
+    CUBLAS_TRY(cublasSetStream(cublas, gpu->lanes[lane]));
+    CUBLAS_TRY(cublasSetWorkspace(cublas, p->workspace, KILN_CUBLAS_WORKSPACE));
     /* cuBLAS counts in columns, so it is asked for the transpose, b a^T. */
-    CUBLAS_TRY(cublasGemmEx(gpu->cublas[lane], p->transposed ? CUBLAS_OP_N : CUBLAS_OP_T,
-                            p->transposed ? CUBLAS_OP_T : CUBLAS_OP_N, p->columns, p->rows,
-                            p->depth, &one, p->b, type, p->b_pitch, p->a, type, p->a_pitch, &zero,
-                            p->c, CUDA_R_32F, p->columns, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+    CUBLAS_TRY(cublasGemmStridedBatchedEx(
+        cublas, p->b.transposed ? CUBLAS_OP_N : CUBLAS_OP_T,
+        p->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, p->columns, p->rows, p->depth, &one, p->b.data,
+        type, p->b.pitch, p->b.batch_step, p->a.data, type, p->a.pitch, p->a.batch_step, &zero,
+        p->c.data, CUDA_R_32F, p->c.pitch, p->c.batch_step, p->batch, CUBLAS_COMPUTE_32F,
+        CUBLAS_GEMM_DEFAULT));
     return KILN_OK;
 }

@@ -18,17 +18,21 @@ typedef struct kiln_dense_convolution {
 kiln_status kiln_cudnn_convolve(kiln_gpu *gpu, int lane, const kiln_dense_convolution *c,
                                 kiln_error *err);
 
-/* c (rows x columns, dense, float32) = a (rows x depth) b^T (columns x depth), in C order. If
- * `transposed`, a and b are both stored depth first. */
+typedef struct kiln_dense_matrix {
+    void *data;
+    int pitch;
+    bool transposed;    /* stored column by column */
+    int64_t batch_step; /* in elements */
+} kiln_dense_matrix;
+
+enum { KILN_CUBLAS_WORKSPACE = 32 << 20 };
+
+/* c (rows x columns, float32, not transposed) = a (rows x depth) b^T (columns x depth). */
 typedef struct kiln_dense_product {
     kiln_dtype dtype;
-    int rows, columns, depth;
-    const void *a, *b;
-    int a_pitch, b_pitch;
-    bool transposed;
-    float *c;
+    int rows, columns, depth, batch;
+    kiln_dense_matrix a, b, c;
     void *workspace;
-    size_t workspace_bytes;
 } kiln_dense_product;
 
 kiln_status kiln_cublas_multiply(kiln_gpu *gpu, int lane, const kiln_dense_product *p,

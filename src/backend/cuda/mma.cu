@@ -12,7 +12,8 @@ typedef struct product {
     kiln_window window;
     epilogue e;
     const char *filters;
-    int depth, chunks; /* the second in a whole filter */
+    bundle bundled;
+    int channels, chunks; /* the second in a whole filter */
     divisor tap_chunks, columns, panels;
 } product;
 
@@ -83,7 +84,8 @@ static __global__ void __launch_bounds__(BLOCK, 2) convolve(JOB(product))
     const uint32_t tiles = shared_address(shared),
                    own = tiles + chunk_at(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS);
     uint32_t tile = blockIdx.x, tile_step = gridDim.x;
-    const int first_filter = peel(&tile, job.panels) * Filters,
+    const int panel = peel(&tile, job.panels), first_filter = panel * Filters,
+              first_channel = first_channel_of(job.bundled, panel),
               steps = KILN_CEIL_DIV(job.chunks, CHUNKS);
     peel(&tile_step, job.panels);
     const char *filters =
@@ -104,12 +106,13 @@ static __global__ void __launch_bounds__(BLOCK, 2) convolve(JOB(product))
             const uint32_t stage = own + step % Stages * STAGE;
             const bool real = chunk < job.chunks;
             uint32_t row = chunk;
-            const int c = 8 * peel(&row, job.tap_chunks),
+            const int c = first_channel + 8 * peel(&row, job.tap_chunks),
                       dx = peel(&row, job.columns) * w.dilation[1], dy = row * w.dilation[0];
             const int offset = dy * (int)job.x.row + dx * (int)job.x.pixel + c,
-                      bytes = min(2 * (job.depth - c), 16);
+                      bytes = min(2 * (job.channels - c), 16);
             UNROLLED_FOR (int i = 0; i < PIXELS / PASS; i++) {
-                const bool there = real && inside(job.x, corners[i].y + dy, corners[i].x + dx);
+                const bool there =
+                    real && bytes > 0 && inside(job.x, corners[i].y + dy, corners[i].x + dx);
                 copy_chunk(stage + i * PASS * ROW,
                            there ? origins[i] + offset : (const T *)job.x.data, there ? bytes : 0);
             }
@@ -161,8 +164,7 @@ enum { PIXELS, FILTERS };
 
 static filter_layout layout_of(const kiln_convolution *c, kiln_dtype dtype, const int *config)
 {
-    return {dtype, KILN_ROUND_UP(c->count, config[FILTERS]), kiln_taps(&c->window),
-            KILN_ROUND_UP(c->depth, 8), true};
+    return panel_layout(c, dtype, config[FILTERS], 8);
 }
 
 static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
@@ -171,7 +173,8 @@ static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
     for (const tile_shape *shape = shapes; shape < shapes + KILN_LENGTH(shapes); shape++) {
         kiln_tactic tactic = {NULL, {shape->pixels, shape->filters}};
         const phases p = phases_of(call, layout_of, tactic.config, NULL);
-        if (!p.count || (shape->filters > 32 && shape->filters / 2 >= p.convolutions[0].count))
+        if (!p.count || !p.layouts[0].bundled ||
+            (shape->filters > 32 && shape->filters / 2 >= all_filters(p.convolutions)))
             continue;
         tactic.packed_bytes = p.packed_bytes;
         for (int i = 0; i < p.count; i++) {
@@ -211,7 +214,8 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
                              c->window,
                              epilogue_of(launch, c, &p.packed[i]),
                              (const char *)p.packed[i].filters,
-                             c->depth,
+                             bundle_of(c, shape->filters),
+                             c->groups * c->depth,
                              layout->taps * layout->depth / 8,
                              divisor_of(layout->depth / 8),
                              divisor_of(c->window.size[1]),

@@ -11,10 +11,13 @@ extern "C" {
 /* Pixels that a thread has under way at once. */
 enum { IN_FLIGHT = 4 };
 
+/* A block keeps to this many groups of channels, so that few blocks add to the same totals. */
+enum { GROUPS_ACROSS = 8 };
+
 static inline launch_shape sweep_shape(const void *gpu, int64_t groups, int64_t pixels,
                                        int blocks_per_multiprocessor)
 {
-    const int columns = (int)KILN_CEIL_DIV(groups, getenv("GR") ? atoi(getenv("GR")) : 8),
+    const int columns = (int)KILN_CEIL_DIV(groups, GROUPS_ACROSS),
               across = (int)KILN_CEIL_DIV(groups, columns), down = THREADS / across;
     const int64_t wanted = KILN_MAX(1, multiprocessors(gpu) * blocks_per_multiprocessor / columns);
     return {dim3((unsigned)KILN_MIN(KILN_CEIL_DIV(pixels, down * IN_FLIGHT), wanted), columns),

@@ -1,15 +1,16 @@
-/* References for the functions that need the maths library. */
+/* References for the functions that need the maths library. nvcc picks its float functions for a
+ * float kiln_real. */
 #pragma once
 
 #include "graph/ops/elementwise.h"
 
 /* The share of a standard Gaussian that lies below x. */
-KILN_INLINE double kiln_gaussian_below(double x)
+KILN_INLINE kiln_real kiln_gaussian_below(kiln_real x)
 {
-    return erfc(-x * M_SQRT1_2) / 2;
+    return erfc(-x * KILN_R(M_SQRT1_2)) / 2;
 }
 
-KILN_INLINE double kiln_function_value(kiln_function_kind kind, double x)
+KILN_INLINE kiln_real kiln_function_value(kiln_function_kind kind, kiln_real x)
 {
     switch (kind) {
     case KILN_LOGARITHM: return log(x);
@@ -20,14 +21,15 @@ KILN_INLINE double kiln_function_value(kiln_function_kind kind, double x)
     }
 }
 
-KILN_INLINE double kiln_function_slope(kiln_function_kind kind, double x)
+KILN_INLINE kiln_real kiln_function_slope(kiln_function_kind kind, kiln_real x)
 {
     switch (kind) {
     case KILN_LOGARITHM: return 1 / x;
-    case KILN_SQUARE_ROOT: return 0.5 / sqrt(x);
+    case KILN_SQUARE_ROOT: return 1 / (2 * sqrt(x));
     case KILN_ABSOLUTE: return x > 0 ? 1 : x < 0 ? -1 : x;
-    case KILN_ERF: return M_2_SQRTPI * exp(-x * x);
-    default: return kiln_gaussian_below(x) + x * exp(-x * x / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
+    case KILN_ERF: return KILN_R(M_2_SQRTPI) * exp(-x * x);
+    default:
+        return kiln_gaussian_below(x) + x * exp(-x * x / 2) * KILN_R(M_2_SQRTPI * M_SQRT1_2 / 2);
     }
 }
 
@@ -43,7 +45,7 @@ KILN_INLINE void kiln_reference_function(const kiln_call *call, int64_t item)
 }
 
 /* At a base of zero the derivatives take their limits, where the formulas give 0 times infinity. */
-KILN_INLINE double kiln_power_of(kiln_power_part part, double base, double exponent)
+KILN_INLINE kiln_real kiln_power_of(kiln_power_part part, kiln_real base, kiln_real exponent)
 {
     if (part == KILN_POWER_BY_BASE) return exponent == 0 ? 0 : exponent * pow(base, exponent - 1);
     if (part == KILN_POWER_BY_EXPONENT)

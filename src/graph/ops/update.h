@@ -46,13 +46,13 @@ KILN_INLINE void kiln_reference_descend(const kiln_call *call, int64_t item)
     const kiln_descent *descent = (const kiln_descent *)call->in[KILN_UPDATE_CONTROLS].data;
     const kiln_rule *rule =
         (const kiln_rule *)call->in[KILN_UPDATE_RULES].data + item / weights->shape.dims[1];
-    const double gradient = kiln_load(&call->in[KILN_UPDATE_GRADIENTS], item);
-    kiln_descending x = {kiln_load(weights, item), kiln_load(velocity, item),
-                         kiln_present(squares) ? kiln_load(squares, item) : 0};
+    const kiln_real gradient = KILN_R(kiln_load(&call->in[KILN_UPDATE_GRADIENTS], item));
+    kiln_descending x = {KILN_R(kiln_load(weights, item)), KILN_R(kiln_load(velocity, item)),
+                         kiln_present(squares) ? KILN_R(kiln_load(squares, item)) : 0};
     if (rule->kind == KILN_LEARN)
-        kiln_descend(descent, rule->decay, gradient, &x);
+        x = kiln_descend(descent, rule->decay, gradient, x);
     else if (rule->kind != KILN_KEEP)
-        x.weight += descent->tracking * (gradient - x.weight);
+        x.weight += KILN_R(descent->tracking) * (gradient - x.weight);
     kiln_store(weights, item, x.weight);
     kiln_store(velocity, item, x.velocity);
     if (kiln_present(squares)) kiln_store(squares, item, x.squares);

@@ -8,7 +8,7 @@ enum { RUN = 512 };
 
 typedef struct job {
     const kiln_call *call;
-    kiln_sweep sweep; /* of the result and the two operands */
+    kiln_walk walk; /* of the result and the two operands */
 } job;
 
 typedef struct runs {
@@ -104,8 +104,8 @@ static void compute(const kiln_call *call, runs r)
 
 static float *address(const job *j, const kiln_view *view, int number, int64_t row, int64_t column)
 {
-    return (float *)view->data + kiln_sweep_offset(&j->sweep, number, 1, row) +
-           column * j->sweep.steps[0][number];
+    return (float *)view->data + kiln_walk_offset(&j->walk, number, 1, row) +
+           column * j->walk.steps[0][number];
 }
 
 static void run_task(const void *argument, int64_t index, int worker)
@@ -113,9 +113,9 @@ static void run_task(const void *argument, int64_t index, int worker)
     (void)worker;
     const job *j = argument;
     const kiln_call *call = j->call;
-    const int64_t *steps = j->sweep.steps[0], length = j->sweep.dims[0],
+    const int64_t *steps = j->walk.steps[0], length = j->walk.dims[0],
                   first = index * TASK_ELEMENTS;
-    int64_t left = KILN_MIN(TASK_ELEMENTS, j->sweep.count - first), row = first / length,
+    int64_t left = KILN_MIN(TASK_ELEMENTS, j->walk.count - first), row = first / length,
             column = first % length;
     float spare[3][RUN];
     while (left) {
@@ -148,8 +148,8 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
     (void)err;
     const kiln_call *call = &launch->call;
     const kiln_view views[] = {call->out[0], call->in[0], call->in[1]};
-    const job j = {call, kiln_sweep_of(&views->shape, views, KILN_LENGTH(views))};
-    kiln_cpu_parallel(cpu, run_task, &j, KILN_CEIL_DIV(j.sweep.count, TASK_ELEMENTS));
+    const job j = {call, kiln_walk_of(&views->shape, views, KILN_LENGTH(views))};
+    kiln_cpu_parallel(cpu, run_task, &j, KILN_CEIL_DIV(j.walk.count, TASK_ELEMENTS));
     return KILN_OK;
 }
 

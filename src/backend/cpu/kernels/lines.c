@@ -8,31 +8,20 @@
 /* Floats add up at most RUN terms before a double takes over. */
 enum { RUN = 64 * LANES };
 
-/* The views of a line, each of which has a spare run. Across lines, the inverse deviation takes
- * gamma's place. LRN has neither, and keeps its squares in gamma's spare run. */
-enum { X, Y, GAMMA, BETA, VIEWS, INVERSE = GAMMA };
+/* The views of a line, each of which has a spare run. LRN keeps its squares in gamma's. */
+enum { X, Y, GAMMA, BETA, VIEWS };
 
 typedef struct job {
     const kiln_call *call;
-    kiln_sweep along, across;
+    kiln_walk along, across;
     int64_t lines_per_task, spare_floats; /* the second for each view and worker */
     float *spare;
 } job;
 
 static job job_of(const kiln_call *call)
 {
-    const int first = call->op == KILN_OP_LRN          ? 1
-                      : call->op == KILN_OP_LAYER_NORM ? call->attr.layer_norm.axis
-                                                       : call->attr.axis;
-    kiln_shape line = call->in[0].shape, lines = line;
-    for (int axis = 0; axis < line.rank; axis++)
-        (axis == first || (axis > first && call->op == KILN_OP_LAYER_NORM) ? &lines : &line)
-            ->dims[axis] = 1;
-    job j = {
-        call,
-        kiln_sweep_of(&line, (kiln_view[]){call->in[0], call->out[0], call->in[1], call->in[2]},
-                      VIEWS),
-        kiln_sweep_of(&lines, (kiln_view[]){call->in[0], call->out[0], call->out[1]}, INVERSE + 1)};
+    const kiln_line_walks walks = kiln_line_walks_of(call);
+    job j = {call, walks.along, walks.across};
     j.lines_per_task = KILN_CEIL_DIV(TASK_ELEMENTS, j.along.count);
     j.spare_floats =
         KILN_ROUND_UP(j.along.count + (call->op == KILN_OP_LRN ? call->attr.lrn.size : 0), 16);
@@ -123,17 +112,15 @@ static void run_task(const void *argument, int64_t index, int worker)
     }
     for (int64_t line = first; line < KILN_MIN(first + j->lines_per_task, j->across.count);
          line++) {
-        const float *x =
-            (const float *)call->in[0].data + kiln_sweep_offset(&j->across, X, 0, line);
-        float *y = (float *)call->out[0].data + kiln_sweep_offset(&j->across, Y, 0, line);
+        const float *x = (const float *)call->in[0].data + kiln_walk_offset(&j->across, X, 0, line);
+        float *y = (float *)call->out[0].data + kiln_walk_offset(&j->across, Y, 0, line);
         float *result = steps[Y] == 1 ? y : spare[Y];
         in[X] = kiln_run_of(x, steps[X], count, spare[X]);
         if (call->op == KILN_OP_LRN) {
             lrn(&call->attr.lrn, in[X], result, spare[GAMMA], count);
         } else if (call->op == KILN_OP_LAYER_NORM) {
             const float inverse = layer_norm(call->attr.layer_norm.epsilon, in, result, count);
-            if (kiln_present(&call->out[1]))
-                kiln_store(&call->out[1], kiln_sweep_offset(&j->across, INVERSE, 0, line), inverse);
+            if (kiln_present(&call->out[1])) ((float *)call->out[1].data)[line] = inverse;
         } else {
             softmax(call->op == KILN_OP_LOG_SOFTMAX, in[X], result, count);
         }

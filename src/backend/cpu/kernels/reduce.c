@@ -9,7 +9,7 @@ enum { ENOUGH_TASKS = 64, RUN = 16, BLOCK = 256, X = 0, Y = 1 };
 
 typedef struct job {
     const kiln_call *call;
-    kiln_sweep sweep;
+    kiln_walk walk;
     int axis; /* the reduced one: 1 if there is an inner axis */
     int64_t inner, outer, blocks, pieces, lines, lines_per_task;
     double *partial; /* outer x pieces x inner, if there are several pieces */
@@ -17,11 +17,11 @@ typedef struct job {
 
 static job job_of(const kiln_call *call)
 {
-    job j = {call, kiln_sweep_of(&call->in[0].shape, (kiln_view[]){call->in[0], call->out[0]}, 2)};
-    j.axis = j.sweep.steps[0][Y] != 0;
-    j.inner = j.axis ? j.sweep.dims[0] : 1;
-    const int64_t length = j.sweep.dims[j.axis], size = length * KILN_MIN(j.inner, BLOCK);
-    j.outer = j.sweep.count / j.inner / length;
+    job j = {call, kiln_walk_of(&call->in[0].shape, (kiln_view[]){call->in[0], call->out[0]}, 2)};
+    j.axis = j.walk.steps[0][Y] != 0;
+    j.inner = j.axis ? j.walk.dims[0] : 1;
+    const int64_t length = j.walk.dims[j.axis], size = length * KILN_MIN(j.inner, BLOCK);
+    j.outer = j.walk.count / j.inner / length;
     j.blocks = KILN_CEIL_DIV(j.inner, BLOCK);
     j.pieces = KILN_MIN(KILN_CEIL_DIV(size, TASK_ELEMENTS),
                         KILN_CEIL_DIV(ENOUGH_TASKS, j.outer * j.blocks));
@@ -60,22 +60,22 @@ HOT void join_rows(bool maximum, const float *x, int64_t step, int64_t count, in
 
 static void store_result(const job *j, int64_t outer, int64_t k, double total)
 {
-    const kiln_sweep *s = &j->sweep;
+    const kiln_walk *s = &j->walk;
     if (j->call->attr.reduce.kind == KILN_MEAN) total /= (double)s->dims[j->axis];
     ((float *)j->call->out[0]
-         .data)[kiln_sweep_offset(s, Y, j->axis + 1, outer) + k * s->steps[0][Y]] = (float)total;
+         .data)[kiln_walk_offset(s, Y, j->axis + 1, outer) + k * s->steps[0][Y]] = (float)total;
 }
 
 HOT void reduce_line(bool maximum, const job *j, int64_t line)
 {
-    const kiln_sweep *s = &j->sweep;
+    const kiln_walk *s = &j->walk;
     const int64_t k = line % j->blocks * BLOCK, part = line / j->blocks;
     const int64_t outer = part / j->pieces, piece = part % j->pieces;
     const int64_t first = s->dims[j->axis] * piece / j->pieces, step = s->steps[j->axis][X];
     const int64_t count = s->dims[j->axis] * (piece + 1) / j->pieces - first,
                   width = KILN_MIN(BLOCK, j->inner - k);
     const float *x = (const float *)j->call->in[0].data +
-                     kiln_sweep_offset(s, X, j->axis + 1, outer) + first * step + k;
+                     kiln_walk_offset(s, X, j->axis + 1, outer) + first * step + k;
     double totals[BLOCK];
     for (int i = 0; i < (j->axis ? BLOCK : LANES); i++)
         totals[i] = maximum ? -INFINITY : 0;
@@ -109,8 +109,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
 {
     (void)cpu;
     const job j = job_of(call);
-    if (!all_f32(call) || j.sweep.steps[0][X] != 1 || j.outer * j.inner != kiln_count(call->out) ||
-        j.sweep.steps[j.axis][Y])
+    if (!all_f32(call) || j.walk.steps[0][X] != 1 || j.outer * j.inner != kiln_count(call->out) ||
+        j.walk.steps[j.axis][Y])
         return;
     const size_t partial = j.pieces > 1 ? j.outer * j.pieces * j.inner * sizeof(double) : 0;
     kiln_offer(offers, (kiln_tactic){.scratch_bytes = partial, .cost = SWEEP_COST});

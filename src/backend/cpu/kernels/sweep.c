@@ -1,34 +1,5 @@
 #include "backend/cpu/kernels/sweep.h"
 
-static bool continues(const kiln_sweep *s, const int64_t *steps)
-{
-    for (int v = 0; s->rank && v < MOST_SWEPT; v++)
-        if (steps[v] != s->steps[s->rank - 1][v] * s->dims[s->rank - 1]) return false;
-    return s->rank;
-}
-
-kiln_sweep kiln_sweep_of(const kiln_shape *shape, const kiln_view *views, int count)
-{
-    int order[KILN_MAX_RANK], axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis] == 1) continue;
-        int place = axes++;
-        for (; place && views->strides[order[place - 1]] > views->strides[axis]; place--)
-            order[place] = order[place - 1];
-        order[place] = axis;
-    }
-    kiln_sweep s = {.count = kiln_shape_count(shape), .dims = {1, 1, 1, 1, 1, 1}};
-    for (int i = 0; i < axes; i++) {
-        int64_t steps[MOST_SWEPT] = {0};
-        for (int v = 0; v < count; v++)
-            if (kiln_present(&views[v]) && views[v].shape.dims[order[i]] > 1)
-                steps[v] = views[v].strides[order[i]];
-        if (!continues(&s, steps)) memcpy(s.steps[s.rank++], steps, sizeof steps);
-        s.dims[s.rank - 1] *= shape->dims[order[i]];
-    }
-    return s;
-}
-
 typedef float quad __attribute__((vector_size(16)));
 
 HOT void transpose_4x4(float *to, int64_t to_step, const float *from, int64_t from_step)

@@ -203,7 +203,7 @@ static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
     const kiln_launch whole = unsplit({*call});
     kiln_convolution c[KILN_MAX_PHASES];
     if (!is_hopper(gpu) || kiln_convolutions_of(&whole.call, c) != 1 || !suits_epilogue(call) ||
-        !in_groups(call->in) || c->depth > 64)
+        !in_groups(call->in) || c->depth > 64 || c->groups > 1)
         return;
     for (int filters = 32; filters <= (c->count > 32 && scale != DOUBLES ? 64 : 32); filters *= 2)
         for (int groups = 1; groups <= MOST_GROUPS; groups++)

@@ -12,6 +12,7 @@ typedef struct im2col {
     int steps, stages;
     int split_shift; /* log2 of the cluster's size */
     divisor panels;
+    bundle bundled;
     bool packed_early;
 } im2col;
 
@@ -21,6 +22,7 @@ DEVICE void feed(const im2col &job, ring r, uint32_t tiles, int first_filter, in
 {
     constexpr int INPUT = Pixels * Depth * 2, STAGE = INPUT + Filters * Depth * 2;
     const kiln_window &w = job.window;
+    const int first_channel = first_channel_of(job.bundled, first_filter / Filters);
     int early = min(r.stages, steps); /* stages whose filters are fetched before the input exists */
     for (int i = 0; i < early; i++) {
         barrier_expect(ring_full(r, i), STAGE);
@@ -40,8 +42,8 @@ DEVICE void feed(const im2col &job, ring r, uint32_t tiles, int first_filter, in
                 barrier_expect(full, STAGE);
                 tma_rows(stage + INPUT, &job.filters, full, (first_step + i) * Depth, first_filter);
             }
-            tma_im2col(stage, &job.x, full, slab * Depth, x, y, t.n, column * w.dilation[1],
-                       row * w.dilation[0]);
+            tma_im2col(stage, &job.x, full, first_channel + slab * Depth, x, y, t.n,
+                       column * w.dilation[1], row * w.dilation[0]);
             if (++slab < job.slabs.value) continue;
             slab = 0;
             if (++column == w.size[1]) column = 0, row++;
@@ -198,8 +200,7 @@ enum { PIXELS, FILTERS, DEPTH, STAGES, SPLIT, GROUPS };
 
 static filter_layout layout_of(const kiln_convolution *c, kiln_dtype dtype, const int *config)
 {
-    return {dtype, KILN_ROUND_UP(c->count, config[FILTERS]), kiln_taps(&c->window),
-            KILN_ROUND_UP(c->depth, config[DEPTH]), true};
+    return panel_layout(c, dtype, config[FILTERS], config[DEPTH]);
 }
 
 static int shared_bytes(const int *config)
@@ -214,18 +215,18 @@ static int resident_blocks(const tile_shape *shape, const int *config)
     return KILN_MIN(shape->resident, (MOST_SHARED + 2048) / (shared_bytes(config) + 1280));
 }
 
-static int steps_of(const kiln_convolution *c, int depth)
+static int steps_of(const kiln_convolution *c, const tile_shape *shape)
 {
-    return kiln_taps(&c->window) * KILN_CEIL_DIV(c->depth, depth);
+    return kiln_taps(&c->window) * KILN_CEIL_DIV(bundle_of(c, shape->filters).depth, shape->depth);
 }
 
 static float estimate(const void *gpu, const tile_shape *shape, const int *config,
                       const kiln_convolution *c)
 {
-    const float steps = (float)KILN_CEIL_DIV(steps_of(c, shape->depth), config[SPLIT]),
+    const float steps = (float)KILN_CEIL_DIV(steps_of(c, shape), config[SPLIT]),
                 pixels = (float)kiln_output_pixels(c);
-    const float blocks =
-        ceilf(pixels / shape->pixels) * KILN_CEIL_DIV(c->count, shape->filters) * config[SPLIT];
+    const float blocks = ceilf(pixels / shape->pixels) *
+                         KILN_CEIL_DIV(all_filters(c), shape->filters) * config[SPLIT];
     const float rounds = ceilf(blocks / multiprocessors(gpu)),
                 together = fminf(rounds, resident_blocks(shape, config));
     const float stage = (shape->pixels + shape->filters) * shape->depth * 2.f;
@@ -246,11 +247,11 @@ static void offer_shape(void *gpu, const kiln_call *call, const tile_shape *shap
 {
     int fewest_steps = INT_MAX, most_steps = 0;
     for (int i = 0; i < count; i++) {
-        fewest_steps = KILN_MIN(fewest_steps, steps_of(&c[i], shape->depth));
-        most_steps = KILN_MAX(most_steps, steps_of(&c[i], shape->depth));
+        fewest_steps = KILN_MIN(fewest_steps, steps_of(&c[i], shape));
+        most_steps = KILN_MAX(most_steps, steps_of(&c[i], shape));
     }
     const int64_t tiles = (int64_t)KILN_CEIL_DIV(kiln_output_pixels(c), shape->pixels) *
-                          KILN_CEIL_DIV(c->count, shape->filters);
+                          KILN_CEIL_DIV(all_filters(c), shape->filters);
     const bool splits = shape->pixels == shape->groups * 64 && shape->filters <= 128 &&
                         !kiln_present(&call->out[1]);
     for (int split = 1; split <= 8 && split <= fewest_steps; split *= 2) {
@@ -287,11 +288,12 @@ static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
     if (!is_hopper(gpu) || !count || !suits_epilogue(call) || !in_groups(call->in)) return;
     for (int i = 0; i < count; i++)
         if (!suits_im2col(&c[i].x, &c[i].y, &c[i].window)) return;
-    const int odd_depth = (c->depth - 1) % 64 < 32;
-    for (const tile_shape *shape = shapes; shape < shapes + KILN_LENGTH(shapes); shape++)
-        if ((shape->filters == 32 || shape->filters / 2 < c->count) &&
-            (shape->depth == 32 ? odd_depth : c->depth > 32))
+    for (const tile_shape *shape = shapes; shape < shapes + KILN_LENGTH(shapes); shape++) {
+        const int depth = bundle_of(c, shape->filters).depth;
+        if (depth && (shape->filters == 32 || shape->filters / 2 < all_filters(c)) &&
+            (shape->depth == 32 ? (depth - 1) % 64 < 32 : depth > 32))
             offer_shape(gpu, call, shape, c, count, offers);
+    }
 }
 
 static kiln_status pack(void *gpu, const kiln_launch *launch, kiln_error *err)
@@ -317,14 +319,15 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
                       c->window,
                       divisor_of(layout->depth / shape->depth),
                       divisor_of(c->window.size[1]),
-                      steps_of(c, shape->depth),
+                      steps_of(c, shape),
                       config[STAGES],
                       __builtin_ctz(split),
                       divisor_of(panels),
+                      bundle_of(c, shape->filters),
                       launch->packed_early};
         const int64_t width = (int64_t)layout->taps * layout->depth;
-        KILN_TRY(map_im2col(gpu, &c->x, &c->y, &c->window, c->batch, c->depth, shape->depth,
-                            shape->pixels, &job.x, err));
+        KILN_TRY(map_im2col(gpu, &c->x, &c->y, &c->window, c->batch, c->groups * c->depth,
+                            shape->depth, shape->pixels, &job.x, err));
         KILN_TRY(map_rows(gpu, p.packed[i].filters, width, layout->rows, width, shape->depth,
                           shape->filters, &job.filters, err));
         int tiles = KILN_CEIL_DIV(job.e.pixels, shape->pixels);

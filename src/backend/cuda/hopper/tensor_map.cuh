@@ -26,8 +26,7 @@ kiln_status map_im2col(const void *gpu, const kiln_map *x, const kiln_map *y,
 /* The next kernel cannot start beside one that holds over half of the shared memory. */
 static inline void count_crowding(kiln_tactic *tactic, int shared_bytes)
 {
-    tactic->crowding =
-        shared_bytes > MOST_SHARED / 2 ? (getenv("CROWD") ? atof(getenv("CROWD")) : 0.6f) : 0;
+    tactic->crowding = shared_bytes > MOST_SHARED / 2 ? 0.6f : 0;
     tactic->cost += tactic->crowding;
 }
 
