@@ -16,7 +16,7 @@ struct kiln_detector {
     int *per_class;
 };
 
-static void decode_heads(kiln_graph *g, const kiln_model *model, const kiln_built *built)
+void kiln_decode_heads(kiln_graph *g, const kiln_model *model, const kiln_built *built)
 {
     (void)model;
     const kiln_value threshold = kiln_graph_input(g, KILN_F32, KILN_SHAPE(1));
@@ -42,7 +42,7 @@ kiln_status kiln_detector_create(kiln_model *model, kiln_device *device,
     if (!d) return kiln_out_of_memory(err);
     d->per_class = calloc(model->info.classes + 1, sizeof(int));
     const kiln_status status =
-        d->per_class ? kiln_runner_open(&d->runner, model, device, options, decode_heads, err)
+        d->per_class ? kiln_runner_open(&d->runner, model, device, options, kiln_decode_heads, err)
                      : kiln_out_of_memory(err);
     if (status)
         kiln_detector_free(d);

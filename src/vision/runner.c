@@ -5,18 +5,38 @@
 
 #include <math.h>
 
-enum { INPUT_FRAMES = 0, INPUT_SETTING = 2, MOST_BATCH = 4096 };
+enum { INPUT_IMAGES = 0, MOST_BATCH = 4096 };
+
+static int setting_input(const kiln_runner *r)
+{
+    return r->planes.data ? 1 : 2;
+}
+
+static kiln_shape input_shape(const kiln_runner *r)
+{
+    const kiln_model_info *info = &r->model->info;
+    return KILN_SHAPE(r->batch, info->channels, info->height, info->width);
+}
+
+/* Maps are stored channels last, so planes come as a flat row. */
+static kiln_value planes_input(const kiln_runner *r, kiln_graph *g)
+{
+    const kiln_shape shape = input_shape(r);
+    const kiln_value flat = kiln_graph_input(g, KILN_F32, KILN_SHAPE(kiln_shape_count(&shape)));
+    return kiln_reshape(g, kiln_keep_wide(g, flat), shape);
+}
 
 static kiln_status build(kiln_runner *r, kiln_graph *g, kiln_error *err)
 {
     const kiln_model_info *info = &r->model->info;
     const kiln_image_attr image = {r->batch, info->channels, info->height, info->width,
                                    r->model->preprocessing};
-    const kiln_build_request request = {kiln_resample(g, kiln_ragged_input(g), &image)};
+    const kiln_build_request request = {
+        r->planes.data ? planes_input(r, g) : kiln_resample(g, kiln_ragged_input(g), &image)};
     kiln_built built;
     const kiln_status status = kiln_model_build(r->model, g, &request, &built, err);
     if (!status) r->ending(g, r->model, &built);
-    r->has_setting = g->inputs.count > INPUT_SETTING;
+    r->has_setting = (int)g->inputs.count > setting_input(r);
     r->output_count = (int)g->outputs.count;
     kiln_built_release(&built);
     return status;
@@ -50,11 +70,12 @@ static kiln_status make_plan(kiln_runner *r, kiln_error *err)
                                     &r->outputs, err);
     if (status) return status;
     bind_outputs(r, r->outputs.data);
+    if (r->planes.data) kiln_plan_bind_input(r->plan, INPUT_IMAGES, r->planes.data);
     return kiln_plan_allocate(r->plan, NULL, err);
 }
 
-kiln_status kiln_runner_open(kiln_runner *r, kiln_model *model, kiln_device *device,
-                             const kiln_run_options *options, kiln_ending *ending, kiln_error *err)
+static kiln_status set_up(kiln_runner *r, kiln_model *model, kiln_device *device,
+                          const kiln_run_options *options, kiln_ending *ending, kiln_error *err)
 {
     const kiln_run_options run = options ? *options : (kiln_run_options){0};
     *r = (kiln_runner){model, kiln_device_hold(device), ending, KILN_MAX(run.batch, 1),
@@ -62,7 +83,24 @@ kiln_status kiln_runner_open(kiln_runner *r, kiln_model *model, kiln_device *dev
     if (run.batch < 0 || run.batch > MOST_BATCH)
         return kiln_fail(err, KILN_INVALID, "the batch must be from 1 to %d, not %d", MOST_BATCH,
                          run.batch);
-    KILN_TRY(kiln_device_dtype(device, run.precision, false, &r->options.dtype, err));
+    return kiln_device_dtype(device, run.precision, false, &r->options.dtype, err);
+}
+
+kiln_status kiln_runner_open(kiln_runner *r, kiln_model *model, kiln_device *device,
+                             const kiln_run_options *options, kiln_ending *ending, kiln_error *err)
+{
+    KILN_TRY(set_up(r, model, device, options, ending, err));
+    return make_plan(r, err);
+}
+
+kiln_status kiln_runner_open_planes(kiln_runner *r, kiln_model *model, kiln_device *device,
+                                    const kiln_run_options *options, kiln_ending *ending,
+                                    kiln_error *err)
+{
+    KILN_TRY(set_up(r, model, device, options, ending, err));
+    const kiln_shape shape = input_shape(r);
+    KILN_TRY(kiln_buffer_create(device, KILN_DEVICE_MEMORY,
+                                kiln_shape_count(&shape) * sizeof(float), &r->planes, err));
     return make_plan(r, err);
 }
 
@@ -70,6 +108,7 @@ void kiln_runner_close(kiln_runner *r)
 {
     kiln_plan_free(r->plan);
     kiln_ragged_release(&r->frames);
+    kiln_buffer_release(&r->planes);
     kiln_buffer_release(&r->outputs);
     kiln_device_free(r->device);
     *r = (kiln_runner){0};
@@ -97,10 +136,10 @@ static kiln_status send_frames(kiln_runner *r, const kiln_image *images, int cou
 static kiln_status run_network(kiln_runner *r, float setting, kiln_error *err)
 {
     if (!r->plan) KILN_TRY(make_plan(r, err));
-    kiln_plan_bind_ragged(r->plan, INPUT_FRAMES, &r->frames);
+    if (!r->planes.data) kiln_plan_bind_ragged(r->plan, INPUT_IMAGES, &r->frames);
     if (r->has_setting && r->setting != setting)
-        KILN_TRY(kiln_device_copy(r->device, kiln_plan_input(r->plan, INPUT_SETTING).data, &setting,
-                                  sizeof setting, err));
+        KILN_TRY(kiln_device_copy(r->device, kiln_plan_input(r->plan, setting_input(r)).data,
+                                  &setting, sizeof setting, err));
     r->setting = setting;
     KILN_TRY(kiln_plan_run(r->plan, err));
     KILN_TRY(kiln_device_finish(r->device, err));
@@ -114,6 +153,13 @@ kiln_status kiln_runner_run(kiln_runner *r, const kiln_image *images, int count,
                             kiln_error *err)
 {
     KILN_TRY(send_frames(r, images, count, err));
+    return run_network(r, setting, err);
+}
+
+kiln_status kiln_runner_run_planes(kiln_runner *r, const float *planes, float setting,
+                                   kiln_error *err)
+{
+    if (planes) KILN_TRY(kiln_device_copy(r->device, r->planes.data, planes, r->planes.bytes, err));
     return run_network(r, setting, err);
 }
 

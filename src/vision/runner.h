@@ -18,6 +18,7 @@ typedef struct kiln_runner {
     kiln_plan_options options;
     kiln_plan *plan;
     kiln_ragged frames;
+    kiln_buffer planes; /* on the device, in place of the frames */
     kiln_buffer outputs;
     bool has_setting;
     float setting; /* as the device has it */
@@ -34,6 +35,14 @@ void kiln_runner_close(kiln_runner *runner);
  * 16-bit values overflow, it runs them again in float32, and keeps to that. */
 kiln_status kiln_runner_run(kiln_runner *runner, const kiln_image *images, int count, float setting,
                             kiln_error *err);
+
+/* The same two for a runner that skips the preprocessing. `planes` is a whole batch, NCHW at the
+ * model's size, or NULL to run the last one again. */
+kiln_status kiln_runner_open_planes(kiln_runner *runner, kiln_model *model, kiln_device *device,
+                                    const kiln_run_options *options, kiln_ending *ending,
+                                    kiln_error *err);
+kiln_status kiln_runner_run_planes(kiln_runner *runner, const float *planes, float setting,
+                                   kiln_error *err);
 
 /* The failure for an output that is not a number. */
 kiln_status kiln_fail_diverged(kiln_error *err);

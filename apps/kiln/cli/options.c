@@ -34,7 +34,7 @@ static bool scan_int(const option *self, const char **text, int *out)
     return true;
 }
 
-static bool read_flag(const option *self, const char *text, void *field, kiln_error *expected)
+bool read_flag(const option *self, const char *text, void *field, kiln_error *expected)
 {
     (void)self;
     kiln_error_set(expected, "no value");
@@ -42,7 +42,7 @@ static bool read_flag(const option *self, const char *text, void *field, kiln_er
     return !text;
 }
 
-static bool read_text(const option *self, const char *text, void *field, kiln_error *expected)
+bool read_text(const option *self, const char *text, void *field, kiln_error *expected)
 {
     (void)self;
     kiln_error_set(expected, "a name");
@@ -50,7 +50,7 @@ static bool read_text(const option *self, const char *text, void *field, kiln_er
     return *text;
 }
 
-static bool read_int(const option *self, const char *text, void *field, kiln_error *expected)
+bool read_int(const option *self, const char *text, void *field, kiln_error *expected)
 {
     kiln_error_set(expected, "a whole number from %d to %d", self->least, self->most);
     return scan_int(self, &text, field) && !*text;
@@ -63,7 +63,7 @@ static bool read_seed(const option *self, const char *text, void *field, kiln_er
     return scan_whole(&text, 0, UINT64_MAX, field) && !*text;
 }
 
-static bool read_fraction(const option *self, const char *text, void *field, kiln_error *expected)
+bool read_fraction(const option *self, const char *text, void *field, kiln_error *expected)
 {
     (void)self;
     kiln_error_set(expected, "a number from 0 to 1");

@@ -84,4 +84,10 @@ typedef struct option {
     int least, most;
 } option;
 
+/* For a bool, a string, an int from `least` to `most`, and a float from 0 to 1. */
+bool read_flag(const option *self, const char *text, void *field, kiln_error *expected);
+bool read_text(const option *self, const char *text, void *field, kiln_error *expected);
+bool read_int(const option *self, const char *text, void *field, kiln_error *expected);
+bool read_fraction(const option *self, const char *text, void *field, kiln_error *expected);
+
 extern const option all_options[OPTION_COUNT];

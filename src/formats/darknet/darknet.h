@@ -74,6 +74,9 @@ void kiln_darknet_build(const kiln_model *model, kiln_graph *g, const kiln_build
 kiln_status kiln_darknet_read_weights(kiln_model *model, const char *path,
                                       const kiln_model_options *options, kiln_error *err);
 kiln_status kiln_darknet_write_weights(const kiln_model *model, FILE *stream, kiln_error *err);
+/* The same for the first so many layers alone. */
+kiln_status kiln_darknet_write_layers(const kiln_model *model, int layers, FILE *stream,
+                                      kiln_error *err);
 
 /* initialise.c: gives values to the parameters that were not loaded. */
 void kiln_darknet_initialise(kiln_model *model, const kiln_model_options *options);

@@ -192,12 +192,19 @@ static kiln_status write_param(const kiln_model *model, int index, staging *buff
 
 kiln_status kiln_darknet_write_weights(const kiln_model *model, FILE *stream, kiln_error *err)
 {
+    return kiln_darknet_write_layers(model, model->info.layers, stream, err);
+}
+
+kiln_status kiln_darknet_write_layers(const kiln_model *model, int layers, FILE *stream,
+                                      kiln_error *err)
+{
+    const int count = ((const kiln_darknet *)model->description)->first_param[layers];
     const int32_t version[] = {0, 2, 5};
     fwrite(version, sizeof version, 1, stream);
     fwrite(&model->images_seen, sizeof model->images_seen, 1, stream);
     staging buffer = {0};
     kiln_status status = KILN_OK;
-    for (int i = 0; !status && i < (int)model->params.list.count; i++)
+    for (int i = 0; !status && i < count; i++)
         status = write_param(model, i, &buffer, stream, err);
     free(buffer.items);
     return status;
