@@ -64,6 +64,7 @@ add_subdirectory(src/backend)
 add_subdirectory(src/formats)
 add_subdirectory(src/data)
 add_subdirectory(apps/kiln)
+add_subdirectory(compat/darknet)
 add_subdirectory(bench)
 
 if(KILN_TESTS)
