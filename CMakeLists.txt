@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Kiln VERSION 0.1.0 LANGUAGES C)
 
 option(KILN_CUDA "Build the CUDA back end if there is a toolkit" ON)
+option(KILN_MPI "Build the MPI module if there is an MPI" ON)
 option(KILN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(KILN_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 option(KILN_WERROR "Treat warnings as errors" OFF)

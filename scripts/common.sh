@@ -15,7 +15,7 @@ build_packages=(
 )
 test_packages=(
     "${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv dataset-fashion-mnist
-    ffmpeg
+    ffmpeg libopenmpi-dev openmpi-bin
 )
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 

@@ -9,3 +9,6 @@ target_link_libraries(kiln_command PUBLIC kiln_core PkgConfig::COMMAND_LIBRARIES
 
 add_executable(kiln main.c)
 target_link_libraries(kiln PRIVATE kiln_command)
+if(TARGET kiln_mpi)
+  add_dependencies(kiln kiln_mpi)
+endif()

@@ -72,11 +72,21 @@ static int run(const command *cmd, int count, char **words)
     arguments args;
     if (command_parse(cmd, count, words, &args, &err)) return wrong_usage(cmd, &err);
 
+    if (cmd->spans_ranks) {
+        const kiln_status joining = kiln_ranks_join(&args.ranks, &err);
+        if (joining) return exit_status(joining, &err);
+    }
+    const bool speaks = kiln_rank(args.ranks) == 0;
+
     report results;
-    kiln_status status = report_open(args.json, &results, &err);
+    kiln_status status = report_open(speaks ? args.json : NULL, &results, &err);
     if (!status) status = cmd->run(&args, &results, &err);
     const kiln_status closed = report_close(&results, status ? NULL : &err);
-    return exit_status(status ? status : closed, &err);
+    status = kiln_ranks_settle(args.ranks, status ? status : closed, &err);
+    /* The launcher ends all ranks once one has left and failed, so the message comes first. */
+    if (speaks || kiln_ranks_cut_off(args.ranks)) exit_status(status, &err);
+    kiln_ranks_leave(args.ranks);
+    return status ? EXIT_FAILED : EXIT_DONE;
 }
 
 int main(int argc, char **argv)

@@ -8,6 +8,8 @@
 #include "cli/setup.h"
 #include "commands.h"
 #include "draw/chart.h"
+#include "train/folder.h"
+#include "train/ranks.h"
 
 #include <errno.h>
 #include <math.h>
@@ -18,7 +20,18 @@ static const char runs_folder[] = "runs", run_stem[] = "train";
 /* The chart is drawn from the whole log, so a long run draws it less often. */
 static const double least_chart_seconds = 30, most_chart_share = 0.005;
 
+static bool speaks(const arguments *args)
+{
+    return kiln_rank(args->ranks) == 0;
+}
+
+static kiln_notices notices_for(const arguments *args)
+{
+    return speaks(args) ? printed_notices() : (kiln_notices){0};
+}
+
 typedef struct watcher {
+    bool shows;
     const char *folder;
     progress bar;
     int steps;
@@ -56,7 +69,7 @@ static bool on_progress(void *context, const kiln_progress *now)
     w->loss_sum += now->loss;
     w->loss_count++;
     if (now->validated) w->map50 = now->map50;
-    if (progress_is_due(&w->bar, now->step)) {
+    if (w->shows && progress_is_due(&w->bar, now->step)) {
         show_progress(w, now);
         refresh_chart(w);
     }
@@ -66,7 +79,8 @@ static bool on_progress(void *context, const kiln_progress *now)
 static kiln_status train_on(const arguments *args, const kiln_dataset *dataset, kiln_device *device,
                             kiln_progress *last, kiln_error *err)
 {
-    watcher w = {.folder = args->out,
+    watcher w = {.shows = speaks(args),
+                 .folder = args->out,
                  .bar = progress_start("step"),
                  .map50 = NAN,
                  .next_chart_time = kiln_now() + least_chart_seconds};
@@ -84,13 +98,15 @@ static kiln_status train_on(const arguments *args, const kiln_dataset *dataset, 
         .tuning = run.tuning,
         .resume = args->resume,
         .stream = args->stream,
-        .notices = printed_notices(),
+        .notices = notices_for(args),
         .on_progress = on_progress,
         .context = &w,
+        .ranks = args->ranks,
     };
     interrupts_defer();
     const kiln_status status = kiln_train(dataset, device, &options, last, err);
     interrupts_restore();
+    if (!w.shows) return status;
     clear_status();
     if (status == KILN_NOT_FINITE) chart_save(args->out, w.steps, NULL);
     return status ? status : chart_save(args->out, last->steps, err);
@@ -105,19 +121,23 @@ static void announce(const arguments *args, const kiln_dataset *dataset, kiln_de
                count_of(training, "image").text, format_count(validating).text,
                count_of(kiln_dataset_classes(dataset), "class").text);
     print_line(stderr, "Device:   %s", label_device(device).text);
+    if (kiln_rank_count(args->ranks) > 1)
+        print_line(stderr, "Ranks:    %d, of which this is the first",
+                   kiln_rank_count(args->ranks));
     print_line(stderr, "Folder:   %s", args->out);
 }
 
 kiln_status train_and_chart(const arguments *args, const char *data, kiln_progress *last,
                             kiln_error *err)
 {
-    const kiln_notices notices = printed_notices();
+    const kiln_notices notices = notices_for(args);
     kiln_dataset *dataset = NULL;
     kiln_device *device = NULL;
     kiln_status status = kiln_dataset_open_checked(data, &notices, &dataset, err);
-    if (!status) status = kiln_device_open(args->device, args->threads, &device, err);
+    if (!status)
+        status = kiln_ranks_open_device(args->ranks, args->device, args->threads, &device, err);
     if (!status) {
-        announce(args, dataset, device);
+        if (speaks(args)) announce(args, dataset, device);
         status = train_on(args, dataset, device, last, err);
     }
     kiln_device_free(device);
@@ -151,20 +171,26 @@ json_t *training_json(const kiln_progress *last, const char *folder)
 static kiln_status train(const arguments *given, report *results, kiln_error *err)
 {
     arguments args = *given;
-    kiln_path folder;
+    kiln_path folder = {0};
     if (!args.out) {
-        KILN_TRY((args.resume ? find_latest_run_folder : create_run_folder)(runs_folder, run_stem,
-                                                                            &folder, err));
+        if (speaks(&args))
+            KILN_TRY((args.resume ? find_latest_run_folder
+                                  : create_run_folder)(runs_folder, run_stem, &folder, err));
         args.out = folder.text;
     }
     kiln_progress last = {0};
-    const kiln_status status = train_and_chart(&args, args.operands[0], &last, err);
+    kiln_status status = kiln_ranks_spread(args.ranks, &folder, sizeof folder, err);
+    if (!status) status = train_and_chart(&args, args.operands[0], &last, err);
+    if (!speaks(&args)) return status;
     /* A run that never began must not use up a number; rmdir() spares any folder with files. */
     if (status && !given->out && !args.resume && rmdir(args.out) == 0) rmdir(runs_folder);
     if (status) return status;
 
     FILE *stream = results->text ? results->text : stderr;
     print_training(&last, stream);
+    if (last.best_step && last.best_step < last.step)
+        print_line(stream, "Step %d scored %.3f; that model is in %s/" KILN_BEST_NAME ".",
+                   last.best_step, last.best_score, args.out);
     print_line(stream, "The chart is %s/" CHART_NAME ". To use the detector:", args.out);
     print_line(stream, "  %s detect %s IMAGE --out labelled",
                shell_word(program_invocation_name).text, shell_word(args.out).text);
@@ -175,10 +201,10 @@ const command train_command = {
     .name = "train",
     .operands = {"DATA"},
     .summary = "train a detector on labelled images",
-    .description =
-        "Trains a detector. Its folder gets model.cfg, model.weights, model.names, a\n"
-        "checkpoint, log.jsonl and chart.png. Ctrl-C saves a checkpoint and stops.\n\n" DATA_HELP
-        "MODEL is nano (for CPUs), small, a Darknet .cfg, or an earlier run's folder.\n",
+    .description = "Trains a detector. Its folder gets model.cfg, model.weights, model.names, a\n"
+                   "checkpoint, log.jsonl and chart.png. Ctrl-C saves a checkpoint and stops.\n"
+                   "Under mpirun or srun, the processes share each batch.\n\n" DATA_HELP
+                   "MODEL is nano (for CPUs), small, a Darknet .cfg, or an earlier run's folder.\n",
     .example = "my-images --steps 2000",
     .options = {{OPTION_MODEL, "what to train (default: small on a GPU, else nano)"},
                 {OPTION_WEIGHTS, "start from these weights instead of random ones"},
@@ -195,4 +221,5 @@ const command train_command = {
                 {OPTION_TUNE},
                 {OPTION_JSON}},
     .run = train,
+    .spans_ranks = true,
 };

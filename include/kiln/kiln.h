@@ -13,6 +13,7 @@
 #include <kiln/model.h>
 #include <kiln/network.h>
 #include <kiln/ragged.h>
+#include <kiln/ranks.h>
 #include <kiln/readers.h>
 #include <kiln/stream.h>
 #include <kiln/tensor.h>

@@ -6,6 +6,7 @@
 #define KILN_LAYERS_H
 
 #include <kiln/model.h>
+#include <kiln/ranks.h>
 #include <kiln/tensor.h>
 
 typedef struct kiln_sequential kiln_sequential;
@@ -141,6 +142,9 @@ typedef struct kiln_fit_options {
     bool resume;        /* go on from that checkpoint */
     bool (*on_epoch)(void *context, const kiln_epoch *epoch); /* false ends the fit */
     void *context;
+    /* To share each batch among. Each has all the examples and starts from rank 0's weights. Batch
+     * norm takes a rank's share as its batch. Only rank 0 writes, and any may end the fit. */
+    kiln_ranks *ranks;
 } kiln_fit_options;
 
 /* Trains from the model's present weights, with a new optimiser, unless it resumes. The examples

@@ -3,6 +3,7 @@
 #define KILN_TRAIN_H
 
 #include <kiln/detect.h>
+#include <kiln/ranks.h>
 
 typedef struct kiln_progress {
     int step, steps;
@@ -10,6 +11,8 @@ typedef struct kiln_progress {
     double seconds;    /* since the run's first step */
     bool validated;    /* whether the next two were measured at this step */
     double map50, map50_95;
+    int best_step;     /* whose model is in the folder `best`; 0 before any has scored */
+    double best_score; /* its map50 */
 } kiln_progress;
 
 /* Zero means the default in every field. */
@@ -28,6 +31,8 @@ typedef struct kiln_train_options {
     /* Called for every step, in order. Returning false saves a checkpoint and stops the run. */
     bool (*on_progress)(void *context, const kiln_progress *progress);
     void *context;
+    /* To share each batch among. Only rank 0 validates and writes, and any may stop the run. */
+    kiln_ranks *ranks;
 } kiln_train_options;
 
 /* Trains on the data set's training split. The folder gets model.cfg, model.weights, model.names,

@@ -2,6 +2,10 @@ target_sources(kiln_core PRIVATE convolution.c walk.c)
 target_link_libraries(kiln_core PUBLIC ${CMAKE_DL_LIBS})
 add_subdirectory(cpu)
 
+if(KILN_MPI)
+  add_subdirectory(mpi)
+endif()
+
 if(KILN_CUDA)
   include(CheckLanguage)
   check_language(CUDA)

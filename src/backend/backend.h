@@ -69,6 +69,28 @@ typedef enum kiln_memory {
     KILN_MANAGED_MEMORY, /* moves to whichever of the host and the device touches it */
 } kiln_memory;
 
+/* The same in all processes that use one device, and in no other. */
+typedef struct kiln_device_identity {
+    char bytes[16];
+} kiln_device_identity;
+
+typedef struct kiln_invitation {
+    char bytes[128];
+} kiln_invitation;
+
+/* Links the devices of several processes, to sum their memory without the host. Each opens a link,
+ * one invites, and all join by its invitation. */
+typedef struct kiln_collective {
+    kiln_status (*identify)(void *context, kiln_device_identity *out, kiln_error *err);
+    kiln_status (*open)(void *context, void **link, kiln_error *err);
+    kiln_status (*invite)(void *link, kiln_invitation *out, kiln_error *err);
+    kiln_status (*join)(void *link, const kiln_invitation *invitation, int rank, int count,
+                        kiln_error *err);
+    /* Queued on lane 0, in place, for f32 or f64. */
+    kiln_status (*sum)(void *link, kiln_dtype dtype, void *values, size_t count, kiln_error *err);
+    void (*close)(void *link); /* abandons sums that are not done */
+} kiln_collective;
+
 typedef struct kiln_backend {
     const char *version;
     bool is_host; /* its memory is the host's, and its work is done when a call returns */
@@ -118,6 +140,8 @@ typedef struct kiln_backend {
     kiln_status (*settle)(void *context, int lane, kiln_error *err);
     /* Optional: begins a profiler's range, or with NULL ends one. */
     void (*range)(const char *name);
+
+    const kiln_collective *collective; /* optional */
 } kiln_backend;
 
 const kiln_backend *kiln_cpu_backend(void);

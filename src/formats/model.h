@@ -33,6 +33,10 @@ typedef struct kiln_schedule {
 typedef struct kiln_recipe {
     int batch, subdivisions;
     float momentum, decay;
+    struct {
+        bool used;
+        float b1, b2, eps;
+    } adam;
     float ema_alpha; /* 0: no averaging of weights */
     kiln_schedule schedule;
     kiln_augmentation augmentation;

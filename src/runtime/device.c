@@ -79,6 +79,19 @@ kiln_status kiln_device_open(const char *id, int threads, kiln_device **out, kil
                      id);
 }
 
+kiln_status kiln_device_open_in_turn(const char *id, int turn, int threads, kiln_device **out,
+                                     kiln_error *err)
+{
+    const kiln_backend *cuda;
+    int gpus;
+    const bool any_gpu = !id || strcmp(id, "auto") == 0 || strcmp(id, "cuda") == 0;
+    if (!any_gpu || load_cuda(&cuda, NULL) || cuda->count(&gpus, NULL) || gpus < 2)
+        return kiln_device_open(id, threads, out, err);
+    char chosen[16];
+    kiln_format(chosen, sizeof chosen, "cuda:%d", turn % gpus);
+    return kiln_device_open(chosen, threads, out, err);
+}
+
 kiln_device *kiln_device_hold(kiln_device *device)
 {
     atomic_fetch_add(&device->holders, 1);

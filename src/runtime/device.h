@@ -15,6 +15,11 @@ struct kiln_device {
     const struct kiln_stream *stream; /* the current one; NULL for its own */
 };
 
+/* As kiln_device_open(), but where that takes the first GPU, this counts `turn` further, round and
+ * round. */
+kiln_status kiln_device_open_in_turn(const char *id, int turn, int threads, kiln_device **out,
+                                     kiln_error *err);
+
 /* Keeps the device open until a matching kiln_device_free(). */
 kiln_device *kiln_device_hold(kiln_device *device);
 

@@ -1,16 +1,16 @@
 #include "train/checkpoint.h"
 
-#include "base/file.h"
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #define FORMAT_VERSION "1"
 
 /* Each parameter has a tensor in each set that the run has. */
-enum { WEIGHTS, VELOCITY, AVERAGE, SETS };
-static const char *const set_names[SETS] = {"weights", "velocity", "average"};
+enum { WEIGHTS, VELOCITY, AVERAGE, SQUARES, SETS };
+static const char *const set_names[SETS] = {"weights", "velocity", "average", "squares"};
 
 typedef struct name {
     char text[64];
@@ -25,29 +25,28 @@ static name name_of(int set, const kiln_param *param)
 
 static const kiln_buffer *buffer_of(const kiln_optimiser *o, int set)
 {
-    return set == VELOCITY ? &o->velocity : &o->average;
-}
-
-static int set_count(const kiln_optimiser *o)
-{
-    return o->average.data ? SETS : o->velocity.data ? AVERAGE : VELOCITY;
+    return set == VELOCITY ? &o->velocity : set == AVERAGE ? &o->average : &o->squares;
 }
 
 static kiln_status write_file(const char *path, const kiln_run_state *state,
                               const kiln_named_view *tensors, size_t count, kiln_error *err)
 {
-    name seed, passes, step, seconds, model, weights;
+    name seed, passes, step, seconds, model, weights, best_step, best_score;
     kiln_format(seed.text, sizeof seed.text, "%" PRIu64, state->seed);
     kiln_format(passes.text, sizeof passes.text, "%d", state->passes);
     kiln_format(step.text, sizeof step.text, "%d", state->progress.step);
     kiln_format(seconds.text, sizeof seconds.text, "%.3f", state->progress.seconds);
     kiln_format(model.text, sizeof model.text, "%" PRIu64, state->origin.model);
     kiln_format(weights.text, sizeof weights.text, "%" PRIu64, state->origin.weights);
+    kiln_format(best_step.text, sizeof best_step.text, "%d", state->progress.best_step);
+    kiln_format(best_score.text, sizeof best_score.text, "%.17g", state->progress.best_score);
     const kiln_metadata metadata[] = {{"kiln_checkpoint", FORMAT_VERSION},
                                       {"seed", seed.text},
                                       {"passes", passes.text},
                                       {"step", step.text},
                                       {"seconds", seconds.text},
+                                      {"best_step", best_step.text},
+                                      {"best_score", best_score.text},
                                       {"model_hash", model.text},
                                       {"weights_hash", weights.text},
                                       state->notes[0],
@@ -64,13 +63,14 @@ kiln_status kiln_checkpoint_write(const char *path, const kiln_run_state *state,
 {
     const kiln_params *params = o->params;
     const size_t count = params->list.count;
-    float *copies = malloc((set_count(o) - 1) * o->velocity.bytes + 1);
+    float *copies = malloc((SETS - 1) * o->velocity.bytes + 1);
     name *names = calloc(SETS * count + 1, sizeof *names);
     kiln_named_view *tensors = calloc(SETS * count + 1, sizeof *tensors);
     uint8_t *loaded = malloc(count + 1);
     kiln_status status = copies && names && tensors && loaded ? KILN_OK : kiln_out_of_memory(err);
     size_t used = 0;
-    for (int set = 0; set < set_count(o) && !status; set++) {
+    for (int set = 0; set < SETS && !status; set++) {
+        if (set != WEIGHTS && !buffer_of(o, set)->data) continue;
         float *base = set == WEIGHTS ? params->host : copies + (set - 1) * params->floats;
         if (set != WEIGHTS)
             status =
@@ -137,11 +137,13 @@ kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_par
     if (version && strcmp(version, FORMAT_VERSION) != 0)
         return kiln_fail(err, KILN_UNSUPPORTED,
                          "it has format %.20s, and this Kiln reads up to " FORMAT_VERSION, version);
-    *state = (kiln_run_state){
-        bits_at(file, "seed"),
-        (int)number_at(file, "passes"),
-        {.step = (int)number_at(file, "step"), .seconds = number_at(file, "seconds")},
-        {bits_at(file, "model_hash"), bits_at(file, "weights_hash")}};
+    *state = (kiln_run_state){bits_at(file, "seed"),
+                              (int)number_at(file, "passes"),
+                              {.step = (int)number_at(file, "step"),
+                               .seconds = number_at(file, "seconds"),
+                               .best_step = (int)fmax(number_at(file, "best_step"), 0),
+                               .best_score = fmax(number_at(file, "best_score"), 0)},
+                              {bits_at(file, "model_hash"), bits_at(file, "weights_hash")}};
     const kiln_view *loaded = kiln_safetensors_tensor(file, "pretrained");
     if (!version || !seed || !loaded || state->passes < 1 || state->progress.step < 0)
         return kiln_fail(err, KILN_BAD_FILE, "it is not a Kiln checkpoint");
@@ -159,7 +161,8 @@ kiln_status kiln_checkpoint_restore_optimiser(const kiln_safetensors *file, kiln
 {
     float *values = calloc(1, o->velocity.bytes);
     kiln_status status = values ? KILN_OK : kiln_out_of_memory(err);
-    for (int set = VELOCITY; set < set_count(o) && !status; set++) {
+    for (int set = VELOCITY; set < SETS && !status; set++) {
+        if (!buffer_of(o, set)->data) continue;
         status = read_set(file, set, o->params, values, err);
         if (!status)
             status = kiln_device_copy(o->device, buffer_of(o, set)->data, values, o->velocity.bytes,
@@ -167,19 +170,4 @@ kiln_status kiln_checkpoint_restore_optimiser(const kiln_safetensors *file, kiln
     }
     free(values);
     return status;
-}
-
-kiln_status kiln_claim_folder(const char *folder, kiln_error *err)
-{
-    static const char *const names[] = {"checkpoint.safetensors", "model.weights", "model.cfg",
-                                        "model.names", "log.jsonl"};
-    for (int i = 0; i < KILN_LENGTH(names); i++) {
-        kiln_path path;
-        KILN_TRY(kiln_path_format(&path, err, "%s/%s", folder, names[i]));
-        if (kiln_is_file(path.text))
-            return kiln_fail(err, KILN_INVALID,
-                             "%s already holds %s; resume that run, or choose another folder",
-                             folder, names[i]);
-    }
-    return kiln_make_folder(folder, err);
 }

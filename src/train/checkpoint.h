@@ -25,6 +25,3 @@ kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_par
                                           kiln_run_state *state, kiln_error *err);
 kiln_status kiln_checkpoint_restore_optimiser(const kiln_safetensors *file,
                                               kiln_optimiser *optimiser, kiln_error *err);
-
-/* Makes the folder of a new run, and fails if it holds the files of another. */
-kiln_status kiln_claim_folder(const char *folder, kiln_error *err);

@@ -38,30 +38,63 @@ int kiln_average_due(const kiln_recipe *recipe)
     return recipe->ema_alpha == 0 ? 0 : steps >= 10000 ? steps - 1000 : steps;
 }
 
-kiln_controls kiln_controls_at(const kiln_recipe *recipe, uint64_t seed, int step, int pass,
-                               int passes)
+/* How far one pass moves a running statistic. At Darknet's 0.01 a variance that starts at 0 is
+ * still a third too small after 100 passes. A fresh one takes the first batch whole, then follows
+ * the last tenth of the run until that is slower. */
+static double pace(bool fresh, int step, int pass, int passes)
 {
-    const int images = recipe->batch / passes, batch = images * passes;
-    const int averaged = step - recipe->schedule.max_batches / 2;
-    const bool last = pass + 1 == passes,
-               averages = last && averaged > 0 && step <= kiln_average_due(recipe);
-    /* At Darknet's 0.01 a variance that starts at 0 is still a third too small after 100 passes.
-     * This takes the first batch whole, then follows the last tenth of the run until that is
-     * slower. */
-    const float fresh = 10 / ((float)(step - 1) * (float)passes + (float)pass + 10);
+    return fmax(0.01, fresh ? 10 / ((double)(step - 1) * passes + pass + 10) : 0);
+}
+
+/* How much of a statistic's value outlasts the step's passes from `first` on. */
+static double outlasting(bool fresh, int step, int first, int passes)
+{
+    double kept = 1;
+    for (int pass = first; pass < passes; pass++)
+        kept *= 1 - pace(fresh, step, pass, passes);
+    return kept;
+}
+
+static float share_of_pass(bool fresh, int step, int pass, int passes)
+{
+    return (float)(pace(fresh, step, pass, passes) * outlasting(fresh, step, pass + 1, passes) /
+                   (1 - outlasting(fresh, step, 0, passes)));
+}
+
+kiln_controls kiln_pass_controls(const kiln_recipe *recipe, uint64_t seed, int step, int pass,
+                                 int passes)
+{
     return (kiln_controls){
         .seed = seed,
         .step = step,
-        .first_sample = pass * images,
-        .rate = (float)(kiln_rate_at(&recipe->schedule, seed, step) / batch),
-        .momentum = recipe->momentum,
-        .decay = recipe->decay * (float)batch,
-        .tracking = 0.01f,
-        .fresh_tracking = fmaxf(0.01f, fresh),
-        .averaging = averages ? fmaxf(1 - recipe->ema_alpha, 1 / (float)averaged) : 0,
-        .first_pass = pass == 0,
-        .last_pass = last,
+        .first_sample = pass * (recipe->batch / passes),
+        .tracking = share_of_pass(false, step, pass, passes),
+        .fresh_tracking = share_of_pass(true, step, pass, passes),
+        .gathers = true,
     };
+}
+
+kiln_controls kiln_step_controls(const kiln_recipe *recipe, uint64_t seed, int step, int passes)
+{
+    const int averaged = step - recipe->schedule.max_batches / 2;
+    const bool averages = averaged > 0 && step <= kiln_average_due(recipe);
+    const double rate = kiln_rate_at(&recipe->schedule, seed, step);
+    kiln_controls c = {
+        .step = step,
+        .rate = (float)(rate / recipe->batch),
+        .momentum = recipe->momentum,
+        .decay = recipe->decay * (float)recipe->batch,
+        .tracking = (float)(1 - outlasting(false, step, 0, passes)),
+        .fresh_tracking = (float)(1 - outlasting(true, step, 0, passes)),
+        .averaging = averages ? fmaxf(1 - recipe->ema_alpha, 1 / (float)averaged) : 0,
+    };
+    if (!recipe->adam.used) return c;
+    c.momentum = recipe->adam.b1;
+    c.smoothing = recipe->adam.b2;
+    c.epsilon = recipe->adam.eps;
+    c.rate = (float)(rate / (1 - pow(c.momentum, step)));
+    c.unbias = (float)(1 / sqrt(1 - pow(c.smoothing, step)));
+    return c;
 }
 
 kiln_size kiln_size_at(const kiln_model *model, uint64_t seed, int step)

@@ -6,9 +6,13 @@
 
 double kiln_rate_at(const kiln_schedule *schedule, uint64_t seed, int step);
 
-/* The controls of one of the step's `passes`. */
-kiln_controls kiln_controls_at(const kiln_recipe *recipe, uint64_t seed, int step, int pass,
-                               int passes);
+/* The controls of the update that ends a step of so many passes. */
+kiln_controls kiln_step_controls(const kiln_recipe *recipe, uint64_t seed, int step, int passes);
+
+/* Those of one pass. Gathering all passes by theirs and then updating moves the running statistics
+ * as Darknet does, which moves them after each pass. */
+kiln_controls kiln_pass_controls(const kiln_recipe *recipe, uint64_t seed, int step, int pass,
+                                 int passes);
 
 /* The step after which the average of the weights replaces them, or 0. */
 int kiln_average_due(const kiln_recipe *recipe);

@@ -11,16 +11,17 @@ typedef struct kiln_stepper kiln_stepper;
 enum { KILN_STEPS_AHEAD = 4 };
 
 typedef struct kiln_stepper_options {
-    kiln_supply_options supply; /* the stepper sets its augmentation and batch */
+    kiln_supply_options supply; /* the stepper sets its augmentation and crowd */
     kiln_precision precision;
     kiln_tuning tuning;
-    /* Passes in a step. 0: the recipe's subdivisions, or more if the memory is too small for them.
-     */
+    /* Passes in a step, over all ranks. 0: the recipe's subdivisions, or more if the memory is too
+     * small for them. There are always as many as ranks. */
     int passes;
     kiln_notices notices;
+    kiln_ranks *ranks;
 } kiln_stepper_options;
 
-/* The model and the device must outlive the stepper. */
+/* The model, the device and the ranks must outlive the stepper. */
 kiln_status kiln_stepper_create(kiln_model *model, kiln_device *device,
                                 const kiln_stepper_options *options, kiln_stepper **out,
                                 kiln_error *err);

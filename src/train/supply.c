@@ -11,6 +11,7 @@ struct kiln_supply {
     kiln_supply_options options;
     bool streams;
     int most_layers;
+    kiln_portion drawn; /* of each step's samples */
     kiln_reader *reader;
     kiln_ragged frames, labels;
     kiln_event sent;
@@ -36,9 +37,10 @@ static const char *path_in_order(void *context, size_t index)
 static const char *path_as_drawn(void *context, size_t index)
 {
     const kiln_supply *s = context;
-    const size_t sample = index / s->most_layers, batch = s->options.batch;
-    const int32_t picked = pick(s, s->options.first_step + (int)(sample / batch),
-                                (int)(sample % batch), (int)(index % s->most_layers));
+    const size_t sample = index / s->most_layers, batch = s->drawn.count;
+    const int32_t picked =
+        pick(s, s->options.first_step + (int)(sample / batch),
+             s->drawn.first + (int)(sample % batch), (int)(index % s->most_layers));
     return picked < 0 ? NULL : s->options.samples[picked].path;
 }
 
@@ -92,15 +94,11 @@ static kiln_status start(kiln_supply *s, kiln_error *err)
     load sum = {0};
     for (size_t i = 0; i < o->count; i++)
         add_to_load(&sum, &o->samples[i]);
-    const uint64_t host = kiln_usable_memory();
-    const uint64_t device = kiln_device_describe(s->device).free_bytes;
+    const uint64_t host = kiln_usable_memory() / o->crowd.machine;
+    const uint64_t device = kiln_device_describe(s->device).free_bytes / o->crowd.device;
     s->streams = !o->stand_in && (o->stream || sum.frame_bytes > KILN_MIN(host, device) / 4);
     s->most_layers = kiln_most_layers(&o->augmentation);
-    if (s->streams) {
-        const size_t step = (size_t)o->batch * s->most_layers;
-        return kiln_reader_start(path_as_drawn, s, step * (o->last_step - o->first_step + 1),
-                                 threads, (int)(2 * step) + threads, &s->reader, err);
-    }
+    if (s->streams) return KILN_OK;
     KILN_TRY(make_room(s, (int64_t)o->count, sum, err));
     if (!o->stand_in)
         KILN_TRY(
@@ -132,6 +130,17 @@ void kiln_supply_free(kiln_supply *s)
     kiln_ragged_release(&s->labels);
     kiln_event_release(&s->sent);
     free(s);
+}
+
+kiln_status kiln_supply_begin(kiln_supply *s, kiln_portion samples, kiln_error *err)
+{
+    s->drawn = samples;
+    if (!s->streams) return KILN_OK;
+    const int threads = s->device->threads,
+              steps = s->options.last_step - s->options.first_step + 1;
+    const size_t step = (size_t)samples.count * s->most_layers;
+    return kiln_reader_start(path_as_drawn, s, step * steps, threads, (int)(2 * step) + threads,
+                             &s->reader, err);
 }
 
 kiln_status kiln_supply_draw(kiln_supply *s, int step, int first, int count, int32_t *picks,

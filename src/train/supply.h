@@ -4,6 +4,7 @@
 
 #include "math/augment.h"
 #include "runtime/ragged.h"
+#include "train/ranks.h"
 
 #include <kiln/image.h>
 
@@ -16,9 +17,9 @@ typedef struct kiln_supply_options {
     const kiln_image *stand_in;
     kiln_augmentation augmentation;
     uint64_t seed;
-    int batch;                 /* samples in a step */
     int first_step, last_step; /* that will be asked for, in order */
     bool stream;
+    kiln_crowd crowd; /* that shares the memory */
 } kiln_supply_options;
 
 kiln_status kiln_supply_create(kiln_device *device, const kiln_supply_options *options,
@@ -29,6 +30,9 @@ bool kiln_supply_streams(const kiln_supply *supply);
 
 /* The most device memory that drawing `count` samples at a time will yet take. */
 size_t kiln_supply_bytes(const kiln_supply *supply, int count);
+
+/* Says which of each step's samples will be drawn, once, before any is. */
+kiln_status kiln_supply_begin(kiln_supply *supply, kiln_portion samples, kiln_error *err);
 
 /* Queues what `count` samples from number `first` of the step need, and gives each
  * KILN_SCENE_LAYERS indices into the two arrays below. */

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "data/agreement.h"
 #include "train/checkpoint.h"
+#include "train/folder.h"
 #include "train/keeper.h"
 #include "train/log.h"
 #include "train/schedule.h"
@@ -23,6 +24,8 @@ typedef struct run {
     kiln_device *device;
     const kiln_train_options *options;
     const kiln_keeper *keeper; /* if not NULL, it stands in for the folder and for validation */
+    bool leads;                /* rank 0 alone validates and writes */
+    kiln_run_folder folder;
     kiln_path checkpoint;
     kiln_model *model;
     kiln_stepper *stepper;
@@ -30,10 +33,27 @@ typedef struct run {
     kiln_log log;
     kiln_run_state state;
     double started, saved, validating; /* the last is a total of seconds */
-    bool stopping;
+    int stopping;
     kiln_precision precision;
     char data_mark[24];
 } run;
+
+/* Each rank has read the data and made the model for itself. */
+static kiln_status align_ranks(run *r, kiln_error *err)
+{
+    kiln_ranks *ranks = r->options->ranks;
+    const kiln_run_state *state = &r->state;
+    if (!r->keeper) KILN_TRY(kiln_ranks_agree(ranks, err, "the folder %s", r->options->folder));
+    KILN_TRY(kiln_ranks_agree(ranks, err, "training data with the hash %s", r->data_mark));
+    KILN_TRY(kiln_ranks_agree(ranks, err, "a %s", r->device->backend->is_host ? "CPU" : "GPU"));
+    KILN_TRY(kiln_ranks_agree(
+        ranks, err,
+        "seed %" PRIu64 ", step %d of %d, batch %d, size %dx%d and model hashes %" PRIu64
+        " and %" PRIu64,
+        state->seed, state->progress.step, state->progress.steps, r->model->recipe.batch,
+        r->model->info.width, r->model->info.height, state->origin.model, state->origin.weights));
+    return kiln_ranks_spread_params(ranks, &r->model->params, err);
+}
 
 static kiln_status create_stepper(run *r, kiln_error *err)
 {
@@ -42,6 +62,7 @@ static kiln_status create_stepper(run *r, kiln_error *err)
     if (steps < 1)
         return kiln_fail(err, KILN_INVALID,
                          "the model's cfg has no max_batches; say how many steps to train for");
+    KILN_TRY(align_ranks(r, err));
     const bool repays =
         o->tuning == KILN_TUNE_CACHED && steps - r->state.progress.step >= TUNED_FROM_STEPS;
     kiln_stepper_options stepping = {{.seed = r->state.seed,
@@ -51,7 +72,8 @@ static kiln_status create_stepper(run *r, kiln_error *err)
                                      r->precision,
                                      repays ? KILN_TUNE_NOW : o->tuning,
                                      r->state.passes,
-                                     o->notices};
+                                     o->notices,
+                                     o->ranks};
     stepping.supply.samples = kiln_dataset_samples(r->dataset, KILN_TRAIN, &stepping.supply.count);
     KILN_TRY(kiln_stepper_create(r->model, r->device, &stepping, &r->stepper, err));
     r->state.passes = kiln_stepper_passes(r->stepper);
@@ -67,14 +89,21 @@ static kiln_status diverged(int step, kiln_error *err)
                      step);
 }
 
-static kiln_status save(run *r, kiln_error *err)
+static kiln_status save_model(run *r, const char *folder, kiln_error *err)
 {
     kiln_params *params = &r->model->params;
     KILN_TRY(kiln_params_fetch(params, err));
     if (!kiln_params_finite(params)) return diverged(r->state.progress.step, err);
     r->model->images_seen = (uint64_t)r->state.progress.step * r->model->recipe.batch;
     if (r->keeper) return r->keeper->keep(r->keeper->context, r->model, &r->state.progress, err);
-    KILN_TRY(kiln_model_save(r->model, r->options->folder, err));
+    return kiln_model_save(r->model, folder, err);
+}
+
+static kiln_status save(run *r, kiln_error *err)
+{
+    if (!r->leads) return KILN_OK;
+    KILN_TRY(save_model(r, r->options->folder, err));
+    if (r->keeper) return KILN_OK;
     r->state.notes[0] = (kiln_metadata){"data_hash", r->data_mark};
     r->state.notes[1] =
         (kiln_metadata){"precision", r->precision == KILN_PRECISION_F32 ? "f32" : "auto"};
@@ -100,14 +129,15 @@ static kiln_status go_on_from_weights(run *r, kiln_error *err)
 /* Saving step 0 proves that the folder takes the files, and lets any run be resumed. */
 static kiln_status begin(run *r, kiln_error *err)
 {
-    if (!r->keeper) KILN_TRY(kiln_claim_folder(r->options->folder, err));
     KILN_TRY(kiln_tailor_model(r->dataset, r->device, r->options, &r->model, err));
     KILN_TRY(kiln_mark_origin(kiln_model_to_train(r->device, r->options), r->options->weights,
                               &r->state.origin, err));
     r->state.seed = r->options->seed;
     if (r->keeper && r->keeper->goes_on) KILN_TRY(go_on_from_weights(r, err));
     KILN_TRY(create_stepper(r, err));
-    return save(r, err);
+    const kiln_status status = save(r, err);
+    if (status) kiln_folder_clear(&r->folder);
+    return status;
 }
 
 static kiln_status check_same_run(const run *r, kiln_error *err)
@@ -165,7 +195,7 @@ static kiln_status resume(run *r, kiln_error *err)
 
 static kiln_status validate(run *r, kiln_error *err)
 {
-    if (kiln_dataset_require(r->dataset, KILN_VALID, NULL)) return KILN_OK;
+    if (!r->leads || kiln_dataset_require(r->dataset, KILN_VALID, NULL)) return KILN_OK;
     const double start = kiln_now();
     const int images = r->model->recipe.batch / r->state.passes;
     const kiln_run_options options = {r->device->backend->is_host ? 1 : KILN_MIN(images, 16),
@@ -185,6 +215,19 @@ static kiln_status validate(run *r, kiln_error *err)
     return KILN_OK;
 }
 
+static kiln_status keep_if_best(run *r, double score, kiln_error *err)
+{
+    kiln_progress *p = &r->state.progress;
+    if (score <= p->best_score) return KILN_OK;
+    kiln_path folder;
+    KILN_TRY(kiln_path_format(&folder, err, "%s/" KILN_BEST_NAME, r->options->folder));
+    KILN_TRY(kiln_make_folder(folder.text, err));
+    KILN_TRY(save_model(r, folder.text, err));
+    p->best_step = p->step;
+    p->best_score = score;
+    return KILN_OK;
+}
+
 /* Validation is left out when it would take more than about a tenth of the time. */
 static bool validation_due(const run *r, int step)
 {
@@ -192,6 +235,13 @@ static bool validation_due(const run *r, int step)
     const int interval = KILN_MAX(1, KILN_MIN(steps / VALIDATIONS, LONGEST_INTERVAL));
     return step == steps ||
            (step % interval == 0 && r->validating <= (kiln_now() - r->started) / 10);
+}
+
+static bool saving_due(const run *r, int step)
+{
+    const bool due = r->keeper ? r->keeper->is_due(r->keeper->context, step)
+                               : kiln_now() - r->saved > SECONDS_BETWEEN_SAVES;
+    return due || step == r->state.progress.steps;
 }
 
 static kiln_status report_next_step(run *r, bool validates, kiln_error *err)
@@ -205,14 +255,15 @@ static kiln_status report_next_step(run *r, bool validates, kiln_error *err)
     const kiln_status validation = validates ? validate(r, err) : KILN_OK;
     if (validation == KILN_NOT_FINITE) return validation;
     p->seconds = kiln_now() - r->started;
-    if (!r->keeper) KILN_TRY(kiln_log_append(&r->log, p, err));
+    if (r->log.stream) KILN_TRY(kiln_log_append(&r->log, p, err));
     if (validation) { /* the training itself is sound, so it is kept */
         KILN_TRY(save(r, err));
         return validation;
     }
+    if (p->validated) KILN_TRY(keep_if_best(r, p->map50, err));
     if (r->options->on_progress && !r->options->on_progress(r->options->context, p))
         r->stopping = true;
-    return KILN_OK;
+    return kiln_ranks_merge(r->options->ranks, KILN_MOST_OF_INTS, &r->stopping, 1, err);
 }
 
 static kiln_status loop(run *r, kiln_error *err)
@@ -224,39 +275,53 @@ static kiln_status loop(run *r, kiln_error *err)
     r->started = r->saved - p->seconds;
     for (int step = p->step + 1; step <= p->steps && !r->stopping; step++) {
         KILN_TRY(kiln_stepper_queue(r->stepper, step, err));
-        const bool validates = !r->keeper && validation_due(r, step);
-        const bool due = r->keeper ? r->keeper->is_due(r->keeper->context, step)
-                                   : kiln_now() - r->saved > SECONDS_BETWEEN_SAVES;
-        const bool saves = due || step == p->steps;
-        while (p->step < step - (validates || saves || r->stopping ? 0 : lead))
-            KILN_TRY(report_next_step(r, validates && p->step + 1 == step, err));
-        if (saves || r->stopping) KILN_TRY(save(r, err));
+        /* These follow the clock, so rank 0 decides for all. */
+        struct {
+            bool validates, saves;
+        } due = {!r->keeper && validation_due(r, step), saving_due(r, step)};
+        KILN_TRY(kiln_ranks_spread(r->options->ranks, &due, sizeof due, err));
+        while (p->step < step - (due.validates || due.saves || r->stopping ? 0 : lead))
+            KILN_TRY(report_next_step(r, due.validates && p->step + 1 == step, err));
+        if (due.saves || r->stopping) KILN_TRY(save(r, err));
     }
     return KILN_OK;
+}
+
+static kiln_status train(run *r, kiln_error *err)
+{
+    const kiln_train_options *o = r->options;
+    if ((!r->keeper && !o->folder) || o->steps < 0 || o->batch < 0)
+        return kiln_fail(err, KILN_INVALID,
+                         "training needs a folder, and steps and a batch that are not negative");
+    kiln_format(r->data_mark, sizeof r->data_mark, "%" PRIu64, kiln_mark_data(r->dataset));
+    KILN_TRY(kiln_dataset_require(r->dataset, KILN_TRAIN, err));
+    const bool writes = r->leads && !r->keeper;
+    if (!r->keeper)
+        KILN_TRY(kiln_path_format(&r->checkpoint, err, "%s/" KILN_CHECKPOINT_NAME, o->folder));
+    if (writes) KILN_TRY(kiln_folder_claim(&r->folder, o->folder, o->resume, err));
+    KILN_TRY(o->resume ? resume(r, err) : begin(r, err));
+    if (writes) KILN_TRY(kiln_log_open(&r->log, o->folder, r->state.progress.step, err));
+    KILN_TRY(loop(r, err));
+    return kiln_ranks_spread(o->ranks, &r->state.progress, sizeof r->state.progress, err);
 }
 
 kiln_status kiln_train_kept(const kiln_dataset *dataset, kiln_device *device,
                             const kiln_train_options *options, const kiln_keeper *keeper,
                             kiln_progress *last, kiln_error *err)
 {
-    if ((!keeper && !options->folder) || options->steps < 0 || options->batch < 0)
-        return kiln_fail(err, KILN_INVALID,
-                         "training needs a folder, and steps and a batch that are not negative");
-    run r = {dataset, device, options, keeper, .precision = options->precision};
-    kiln_format(r.data_mark, sizeof r.data_mark, "%" PRIu64, kiln_mark_data(dataset));
-    KILN_TRY(kiln_dataset_require(dataset, KILN_TRAIN, err));
-    if (!keeper)
-        KILN_TRY(
-            kiln_path_format(&r.checkpoint, err, "%s/checkpoint.safetensors", options->folder));
-    kiln_status status = options->resume ? resume(&r, err) : begin(&r, err);
-    if (!status && !keeper)
-        status = kiln_log_open(&r.log, options->folder, r.state.progress.step, err);
-    if (!status) status = loop(&r, err);
+    run r = {dataset,
+             device,
+             options,
+             keeper,
+             kiln_rank(options->ranks) == 0,
+             .precision = options->precision};
+    const kiln_status status = kiln_ranks_settle(options->ranks, train(&r, err), err);
     if (last) *last = r.state.progress;
     kiln_log_close(&r.log);
     kiln_detector_free(r.validator);
     kiln_stepper_free(r.stepper);
     kiln_model_free(r.model);
+    kiln_folder_release(&r.folder);
     return status;
 }
 

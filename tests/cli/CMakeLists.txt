@@ -11,6 +11,9 @@ set(environment KILN=$<TARGET_FILE:kiln> KILN_TEST_DATA=${KILN_TEST_DATA}
     KILN_FFMPEG=$<AND:$<BOOL:${KILN_FFMPEG}>,$<BOOL:${FFMPEG_FOUND}>>
     KILN_SANITIZED=$<BOOL:${KILN_SANITIZE}> XDG_CACHE_HOME=${CMAKE_BINARY_DIR}/test-cache
     LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)
+if(TARGET kiln_mpi)
+  list(APPEND environment KILN_MPIEXEC=${MPIEXEC_EXECUTABLE})
+endif()
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script ${scripts})

@@ -227,7 +227,9 @@ static void says_what_it_cannot_train(void **state)
 {
     (void)state;
     static const char *const cases[][3] = {
-        {"width=16", "width=16\nadam=1", "net.cfg:3: [net] Kiln cannot train with 'adam'"},
+        {"width=16", "width=16\nattention=1",
+         "net.cfg:3: [net] Kiln cannot train with 'attention'"},
+        {"width=16", "width=16\nadam=1\neps=0", "net.cfg:3: [net] adam=1 needs"},
         {"width=16", "width=16\npolicy=steps\nsteps=1,2\nscales=.1", "but has 2 and 1"},
         {"width=16", "width=16\nsubdivisions=2", "subdivisions=2 is more than batch=1"},
         {"pad=1", "pad=1\ncbn=1", "'cbn'"},

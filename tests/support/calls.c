@@ -57,8 +57,11 @@ void test_controls(test_call *call, int operand)
                          .tracking = 0.1f,
                          .fresh_tracking = 0.5f,
                          .averaging = call->round % 3 ? 0.25f : 0,
-                         .first_pass = call->round & 1,
-                         .last_pass = call->round & 2};
+                         .smoothing = 0.99f,
+                         .unbias = 1.5f,
+                         .epsilon = 1e-6f,
+                         .gathers = call->round % 4 == 2,
+                         .first_pass = call->round & 4};
 }
 
 kiln_activation test_activation(kiln_activation_kind kind)
@@ -89,8 +92,8 @@ kiln_window test_odd_window(kiln_random *dice)
         w.stride[axis] = square ? w.stride[0] : TEST_ONE_OF(dice, 1, 1, 1, 2, 2, 3);
         w.dilation[axis] = w.size[axis] <= 3 && test_one_in(dice, 6) ? 2 : 1;
         w.pad_before[axis] = test_between(dice, 0, w.size[axis] / 2);
-        w.pad_after[axis] = test_one_in(dice, 3) ? test_between(dice, 0, w.size[axis] / 2)
-                                                 : w.pad_before[axis];
+        w.pad_after[axis] =
+            test_one_in(dice, 3) ? test_between(dice, 0, w.size[axis] / 2) : w.pad_before[axis];
     }
     return w;
 }

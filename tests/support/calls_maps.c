@@ -265,6 +265,8 @@ static void add_update_operands(test_call *call, float least_average)
 void test_update_call(test_call *call)
 {
     add_update_operands(call, -1);
+    if (call->round % 2)
+        test_floats(call, KILN_UPDATE_SQUARES, call->in[KILN_UPDATE_WEIGHTS].shape, 0.1f, 1, 24);
     test_controls(call, KILN_UPDATE_CONTROLS);
 }
 

@@ -19,6 +19,7 @@ typedef struct command {
     option_use options[OPTION_COUNT];
     /* A failure becomes a message and exit status 1. */
     kiln_status (*run)(const arguments *args, report *results, kiln_error *err);
+    bool spans_ranks; /* under mpirun its processes do one job, and rank 0 speaks for all */
 } command;
 
 /* Reads the words after the command's name, and reorders them. A failure is wrong usage. */

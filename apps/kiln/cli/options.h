@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <kiln/detect.h>
+#include <kiln/ranks.h>
 
 typedef enum option_id {
     OPTION_NONE,
@@ -70,6 +71,7 @@ typedef struct arguments {
         bool check;
     } bench;
     bool layers, no_tune, resume, stream, train, tune;
+    kiln_ranks *ranks; /* of a command that spans them */
 } arguments;
 
 arguments default_arguments(void);

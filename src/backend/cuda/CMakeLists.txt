@@ -15,5 +15,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
 add_library(kiln_cuda MODULE ${sources} $<TARGET_OBJECTS:kiln_hopper> ../convolution.c ../walk.c
             ../../base/error.c ../../base/format.c ../../base/view.c)
 target_include_directories(kiln_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(kiln_cuda PRIVATE ${CUDNN} CUDA::cublas)
+target_link_libraries(kiln_cuda PRIVATE ${CUDNN} CUDA::cublas ${CMAKE_DL_LIBS})
 target_link_options(kiln_cuda PRIVATE -Wl,--no-undefined -Wl,--exclude-libs,ALL)

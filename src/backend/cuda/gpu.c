@@ -256,6 +256,7 @@ KILN_API const kiln_backend *kiln_cuda_backend(void)
         .use_stream = kiln_gpu_use_stream,
         .settle = settle,
         .range = range,
+        .collective = &kiln_gpu_collective,
     };
     return &backend;
 }

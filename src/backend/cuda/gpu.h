@@ -52,6 +52,8 @@ void kiln_gpu_library_versions(char *out, size_t size);
 /* Whether this build has code for the GPU, and whether that code lets kernels overlap. */
 kiln_status kiln_gpu_probe(kiln_gpu *gpu, kiln_error *err);
 
+extern const kiln_collective kiln_gpu_collective;
+
 // clang-format off
 #define KILN_GPU_KERNELS(X) \
     X(reference) X(cudnn) X(cublas) X(stem) X(stem_grad) X(depthwise) X(elementwise) X(norm) \

@@ -21,8 +21,16 @@ static __global__ void __launch_bounds__(THREADS) update(JOB(kiln_call))
     four weights = *own(KILN_UPDATE_WEIGHTS), velocity = *own(KILN_UPDATE_VELOCITY);
     const kiln_change change =
         kiln_change_of(rules + first / (uint32_t)job.in[0].shape.dims[1], &controls);
-    UNROLLED_FOR (int i = 0; i < 4; i++)
-        kiln_apply_change(change, gradients.v[i], &weights.v[i], &velocity.v[i]);
+    if (kiln_present(&job.in[KILN_UPDATE_SQUARES])) {
+        four squares = *own(KILN_UPDATE_SQUARES);
+        UNROLLED_FOR (int i = 0; i < 4; i++)
+            kiln_apply_adam(change, &controls, gradients.v[i], &weights.v[i], &velocity.v[i],
+                            &squares.v[i]);
+        *own(KILN_UPDATE_SQUARES) = squares;
+    } else {
+        UNROLLED_FOR (int i = 0; i < 4; i++)
+            kiln_apply_change(change, gradients.v[i], &weights.v[i], &velocity.v[i]);
+    }
     *own(KILN_UPDATE_WEIGHTS) = weights;
     *own(KILN_UPDATE_VELOCITY) = velocity;
     if (!kiln_present(&job.in[KILN_UPDATE_AVERAGE]) || controls.averaging == 0) return;

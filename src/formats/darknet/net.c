@@ -96,6 +96,13 @@ static void read_recipe(kiln_keys *keys, kiln_recipe *recipe)
     recipe->batch = batch - batch % recipe->subdivisions;
     recipe->momentum = (float)kiln_key_real(keys, "momentum", 0.9, 0, 1);
     recipe->decay = (float)kiln_key_real(keys, "decay", 0.0001, 0, FLT_MAX);
+    recipe->adam.used = kiln_key_flag(keys, "adam", false);
+    recipe->adam.b1 = (float)kiln_key_real(keys, "B1", 0.9, 0, 1);
+    recipe->adam.b2 = (float)kiln_key_real(keys, "B2", 0.999, 0, 1);
+    recipe->adam.eps = (float)kiln_key_real(keys, "eps", 1e-6, 0, FLT_MAX);
+    if (recipe->adam.used &&
+        (recipe->adam.b1 == 1 || recipe->adam.b2 == 1 || recipe->adam.eps < FLT_MIN))
+        kiln_key_obstacle(keys, "adam", "adam=1 needs B1 and B2 below 1, and eps above 0");
     recipe->ema_alpha = (float)kiln_key_real(keys, "ema_alpha", 0, 0, 1);
     recipe->resize_step = kiln_key_int(keys, "resize_step", 32, 1, KILN_MAX_SIDE);
     recipe->random = 1;
@@ -103,16 +110,15 @@ static void read_recipe(kiln_keys *keys, kiln_recipe *recipe)
     read_augmentation(keys, &recipe->augmentation);
 
     kiln_keys_against_training(
-        keys, KILN_WORDS("adam", "track", "contrastive", "dynamic_minibatch", "adversarial_lr",
-                         "attention", "weights_reject_freq", "equidistant_point",
+        keys, KILN_WORDS("track", "contrastive", "dynamic_minibatch", "adversarial_lr", "attention",
+                         "weights_reject_freq", "equidistant_point",
                          "badlabels_rejection_percentage", "num_sigmas_reject_badlabels"));
     /* Settings of the above, and of Darknet's own workings. */
-    kiln_keys_without_effect(
-        keys, KILN_WORDS("B1", "B2", "eps", "augment_speed", "sequential_subdivisions",
-                         "contrastive_jit_flip", "contrastive_color", "time_steps", "inputs",
-
-                         "loss_scale", "try_fix_nan", "optimized_memory", "use_cuda_graph",
-                         "workspace_size_limit_MB", "max_chart_loss"));
+    kiln_keys_without_effect(keys, KILN_WORDS("augment_speed", "sequential_subdivisions",
+                                              "contrastive_jit_flip", "contrastive_color",
+                                              "time_steps", "inputs", "loss_scale", "try_fix_nan",
+                                              "optimized_memory", "use_cuda_graph",
+                                              "workspace_size_limit_MB", "max_chart_loss"));
 }
 
 static int read_extent(kiln_keys *keys, const char *key, int most)

@@ -5,7 +5,7 @@
 
 static void shape(kiln_graph *g, kiln_call *call)
 {
-    for (int i = KILN_UPDATE_WEIGHTS; i <= KILN_UPDATE_AVERAGE; i++)
+    for (int i = KILN_UPDATE_WEIGHTS; i <= KILN_UPDATE_SQUARES; i++)
         kiln_require_like(g, &call->in[i], &call->in[KILN_UPDATE_GRADIENTS]);
     call->out[0] = (kiln_view){0};
 }
@@ -16,6 +16,6 @@ static int64_t items(const kiln_call *call)
 }
 
 const kiln_op kiln_op_update = {
-    .required = 5, .changed_inputs = 7u << KILN_UPDATE_WEIGHTS, .shape = shape, .items = items};
+    .required = 5, .changed_inputs = 15u << KILN_UPDATE_WEIGHTS, .shape = shape, .items = items};
 const kiln_op kiln_op_descend = {
     .required = 5, .changed_inputs = 7u << KILN_UPDATE_WEIGHTS, .shape = shape, .items = items};

@@ -12,6 +12,7 @@ enum {
     KILN_UPDATE_WEIGHTS,
     KILN_UPDATE_VELOCITY,
     KILN_UPDATE_AVERAGE,
+    KILN_UPDATE_SQUARES, /* makes an UPDATE Adam's */
 };
 
 /* Updates `count` floats of one block, from the float numbered `first`. */
@@ -23,8 +24,15 @@ KILN_INLINE void kiln_update_run(const kiln_call *call, int64_t block, int64_t f
     const float *__restrict gradients = (const float *)call->in[KILN_UPDATE_GRADIENTS].data + first;
     float *__restrict weights = (float *)call->in[KILN_UPDATE_WEIGHTS].data + first;
     float *__restrict velocity = (float *)call->in[KILN_UPDATE_VELOCITY].data + first;
-    for (int i = 0; i < count; i++)
-        kiln_apply_change(change, gradients[i], &weights[i], &velocity[i]);
+    if (kiln_present(&call->in[KILN_UPDATE_SQUARES])) {
+        float *__restrict squares = (float *)call->in[KILN_UPDATE_SQUARES].data + first;
+        const kiln_controls held = *controls;
+        for (int i = 0; i < count; i++)
+            kiln_apply_adam(change, &held, gradients[i], &weights[i], &velocity[i], &squares[i]);
+    } else {
+        for (int i = 0; i < count; i++)
+            kiln_apply_change(change, gradients[i], &weights[i], &velocity[i]);
+    }
 
     const float averaging = controls->averaging;
     if (!kiln_present(&call->in[KILN_UPDATE_AVERAGE]) || averaging == 0) return;

@@ -1,6 +1,7 @@
 /* A fit: its epochs, its log and its checkpoint, whose steps are epochs. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "train/folder.h"
 #include "train/log.h"
 #include "train/schedule.h"
 #include "train/sequential/policy.h"
@@ -15,6 +16,8 @@ typedef struct fit {
     kiln_schedule schedule;
     kiln_plateau plateau;
     kiln_epoch done;
+    bool writes;
+    kiln_run_folder folder;
     kiln_path checkpoint;
     kiln_log log;
     char identity[128]; /* what a resumed fit must keep */
@@ -66,16 +69,15 @@ static kiln_status resume(fit *f, kiln_error *err)
 static kiln_status open_folder(fit *f, kiln_error *err)
 {
     const kiln_fit_options *o = &f->options;
-    KILN_TRY(kiln_path_format(&f->checkpoint, err, "%s/checkpoint.safetensors", o->folder));
+    KILN_TRY(kiln_path_format(&f->checkpoint, err, "%s/" KILN_CHECKPOINT_NAME, o->folder));
     kiln_format(f->identity, sizeof f->identity,
                 "loss %d, method %d, seed %" PRIu64 " and %d batches of %d", o->loss,
                 o->optimiser.method, o->seed, kiln_sweep_steps(f->training), o->batch);
-    if (o->resume) {
-        KILN_TRY(resume(f, err));
-    } else {
-        KILN_TRY(kiln_claim_folder(o->folder, err));
-        KILN_TRY(save(f, err));
-    }
+    f->writes = kiln_rank(o->ranks) == 0;
+    if (f->writes) KILN_TRY(kiln_folder_claim(&f->folder, o->folder, o->resume, err));
+    if (o->resume) KILN_TRY(resume(f, err));
+    if (!f->writes) return KILN_OK;
+    if (!o->resume) KILN_TRY(save(f, err));
     return kiln_log_open(&f->log, o->folder, f->done.epoch, err);
 }
 
@@ -83,6 +85,7 @@ static kiln_status set_up(fit *f, kiln_examples examples, kiln_error *err)
 {
     const kiln_fit_options *o = &f->options;
     KILN_TRY(kiln_settle_options(&f->options, err));
+    KILN_TRY(kiln_ranks_spread_params(o->ranks, &f->model->params, err));
     KILN_TRY(kiln_sweep_create(f->model, KILN_TO_LEARN, examples, o, &f->training, err));
     const int steps = kiln_sweep_steps(f->training);
     if (o->epochs > INT_MAX / steps)
@@ -95,7 +98,12 @@ static kiln_status set_up(fit *f, kiln_examples examples, kiln_error *err)
     }
     f->schedule = kiln_schedule_of(o, steps);
     f->done.epochs = o->epochs;
-    return o->folder ? open_folder(f, err) : KILN_OK;
+    if (o->folder) KILN_TRY(open_folder(f, err));
+    return kiln_ranks_agree(o->ranks, err,
+                            "loss %d, method %d, rate %g, policy %d, seed %" PRIu64
+                            " and epoch %d of %d, %s validation",
+                            o->loss, o->optimiser.method, o->optimiser.rate, o->schedule.policy,
+                            o->seed, f->done.epoch, o->epochs, f->validation ? "with" : "without");
 }
 
 static kiln_status log_epoch(fit *f, kiln_error *err)
@@ -135,23 +143,32 @@ static kiln_status run_epoch(fit *f, kiln_error *err)
             kiln_plateau_rate(&f->plateau, &o->schedule, f->schedule.learning_rate,
                               f->validation ? e->validation.loss : e->training.loss);
     e->seconds += kiln_now() - start;
-    if (!o->folder) return KILN_OK;
+    if (!f->writes) return KILN_OK;
     KILN_TRY(log_epoch(f, err));
     return save(f, err);
+}
+
+static kiln_status run(fit *f, kiln_examples examples, kiln_error *err)
+{
+    const kiln_fit_options *o = &f->options;
+    KILN_TRY(set_up(f, examples, err));
+    for (int stopping = false; !stopping && f->done.epoch < f->done.epochs;) {
+        KILN_TRY(run_epoch(f, err));
+        stopping = o->on_epoch && !o->on_epoch(o->context, &f->done);
+        KILN_TRY(kiln_ranks_merge(o->ranks, KILN_MOST_OF_INTS, &stopping, 1, err));
+    }
+    return KILN_OK;
 }
 
 kiln_status kiln_sequential_fit(kiln_sequential *model, kiln_examples examples,
                                 const kiln_fit_options *options, kiln_epoch *last, kiln_error *err)
 {
     fit f = {model, *options, .plateau = {INFINITY}};
-    kiln_status status = set_up(&f, examples, err);
-    while (!status && f.done.epoch < f.done.epochs) {
-        status = run_epoch(&f, err);
-        if (!status && options->on_epoch && !options->on_epoch(options->context, &f.done)) break;
-    }
+    const kiln_status status = kiln_ranks_settle(options->ranks, run(&f, examples, err), err);
     if (last) *last = f.done;
     kiln_log_close(&f.log);
     kiln_sweep_free(f.training);
     kiln_sweep_free(f.validation);
+    kiln_folder_release(&f.folder);
     return status;
 }

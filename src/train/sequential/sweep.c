@@ -29,7 +29,8 @@ struct kiln_sweep {
     int samples, batch, steps;
     kiln_shape target; /* of one sample */
     kiln_tensor *inputs, *targets, *classes, *predictions;
-    kiln_plan *plans[2]; /* for a whole batch, and for a short last one */
+    kiln_plan *plans[2]; /* for a whole batch, and for a short last one; NULL if this rank has no
+                            part in it */
     kiln_optimiser optimiser;
     kiln_buffer on_device, queued, batch_predictions;
     size_t exchange_bytes;
@@ -109,7 +110,8 @@ static void deliver_sum(kiln_delivery *d, kiln_value map, double *address)
 }
 
 /* The loss is never narrowed, and the gradient goes back to being a feature map after it. */
-static void add_loss(kiln_sweep *s, kiln_delivery *d, const kiln_built *built, kiln_value picks)
+static void add_loss(kiln_sweep *s, kiln_delivery *d, const kiln_built *built, kiln_value picks,
+                     int batch)
 {
     kiln_graph *g = &d->g;
     const kiln_params *params = &s->model->params;
@@ -126,10 +128,14 @@ static void add_loss(kiln_sweep *s, kiln_delivery *d, const kiln_built *built, k
     float *gradients = s->optimiser.gradients.data;
     for (size_t i = 0; i < built->tracked.count; i++) {
         const kiln_tracked *tracked = &built->tracked.items[i];
-        kiln_deliver(d, tracked->value, gradients + params->list.items[tracked->param].offset);
+        kiln_value value = tracked->value;
+        if (shape.dims[0] < batch) /* the ranks' values add up to their mean */
+            value = kiln_binary(g, KILN_MULTIPLY, value,
+                                kiln_scalar(g, value, (double)shape.dims[0] / batch));
+        kiln_deliver(d, value, gradients + params->list.items[tracked->param].offset);
     }
     kiln_fuse_norms(g);
-    const double share = 1 / (double)(shape.dims[0] * kiln_shape_count(&s->target));
+    const double share = 1 / (double)(batch * kiln_shape_count(&s->target));
     kiln_differentiate(g, &(kiln_gradient){terms.losses, kiln_fill(g, params->dtype, shape, share)},
                        1, &scores, 1);
     const kiln_gradient seed = {built->output, kiln_copy(g, scores.gradient, params->dtype, shape)};
@@ -139,6 +145,8 @@ static void add_loss(kiln_sweep *s, kiln_delivery *d, const kiln_built *built, k
 
 static kiln_status make_plan(kiln_sweep *s, int batch, kiln_plan **out, kiln_error *err)
 {
+    const int own = kiln_portion_of(s->options.ranks, batch).count;
+    if (!own) return KILN_OK;
     kiln_sequential *model = s->model;
     const bool learns = s->purpose == KILN_TO_LEARN;
     kiln_plan_options options = {KILN_F32, learns, s->options.tuning};
@@ -147,7 +155,7 @@ static kiln_status make_plan(kiln_sweep *s, int batch, kiln_plan **out, kiln_err
     kiln_delivery d = {0};
     kiln_graph *g = &d.g;
     kiln_graph_init(g);
-    const kiln_value picks = kiln_graph_input(g, KILN_I32, KILN_SHAPE(batch));
+    const kiln_value picks = kiln_graph_input(g, KILN_I32, KILN_SHAPE(own));
     const kiln_value controls = kiln_graph_input(g, KILN_U8, KILN_SHAPE(sizeof(kiln_controls)));
     const kiln_value x = pick(s, g, s->inputs, &model->sample, picks);
     kiln_built built;
@@ -159,7 +167,7 @@ static kiln_status make_plan(kiln_sweep *s, int batch, kiln_plan **out, kiln_err
                      kiln_reshape(g, built.output, KILN_SHAPE(batch, kiln_shape_count(&output))),
                      s->batch_predictions.data);
     else
-        add_loss(s, &d, &built, picks);
+        add_loss(s, &d, &built, picks, batch);
     const kiln_status status =
         kiln_delivery_plan(&d, &model->params, model->device, &options, out, err);
     kiln_built_release(&built);
@@ -206,6 +214,8 @@ static kiln_status set_up(kiln_sweep *s, kiln_examples examples, kiln_error *err
     s->samples = (int)examples.inputs->view.shape.dims[0];
     s->batch = KILN_MIN(s->options.batch ? s->options.batch : INFERENCE_BATCH, s->samples);
     s->steps = (s->samples - 1) / s->batch + 1;
+    KILN_TRY(kiln_ranks_agree(s->options.ranks, err, "%d samples in batches of %d%s", s->samples,
+                              s->batch, s->options.in_order ? ", in order" : ""));
     KILN_TRY(stage(s, "inputs", examples.inputs, &s->model->sample, &s->inputs, err));
     KILN_TRY(s->purpose == KILN_TO_PREDICT ? make_room_for_predictions(s, err)
                                            : take_targets(s, examples.targets, err));
@@ -214,10 +224,12 @@ static kiln_status set_up(kiln_sweep *s, kiln_examples examples, kiln_error *err
     KILN_TRY(kiln_buffer_zeroed(device, KILN_DEVICE_MEMORY, s->exchange_bytes, &s->on_device, err));
     KILN_TRY(kiln_buffer_zeroed(device, KILN_PINNED_MEMORY, s->exchange_bytes * s->steps,
                                 &s->queued, err));
-    if (s->purpose == KILN_TO_LEARN)
-        KILN_TRY(kiln_optimiser_init(&s->optimiser, &s->model->params, device, KILN_OP_DESCEND,
-                                     s->options.optimiser.method != KILN_SGD,
+    if (s->purpose == KILN_TO_LEARN) {
+        const kiln_optimiser_kind kind = {KILN_OP_DESCEND, s->options.optimiser.method != KILN_SGD};
+        KILN_TRY(kiln_optimiser_init(&s->optimiser, &s->model->params, device, kind,
                                      &((exchange *)s->on_device.data)->descent, err));
+        KILN_TRY(kiln_optimiser_expect_ranks(&s->optimiser, s->options.ranks, NULL, err));
+    }
     KILN_TRY(make_plan(s, s->batch, &s->plans[0], err));
     const int rest = s->samples % s->batch;
     return rest ? make_plan(s, rest, &s->plans[1], err) : KILN_OK;
@@ -241,9 +253,9 @@ kiln_status kiln_sweep_create(kiln_sequential *model, kiln_sweep_purpose purpose
 void kiln_sweep_free(kiln_sweep *s)
 {
     if (!s) return;
+    kiln_optimiser_release(&s->optimiser);
     kiln_plan_free(s->plans[0]);
     kiln_plan_free(s->plans[1]);
-    kiln_optimiser_release(&s->optimiser);
     kiln_tensor_free(s->inputs);
     kiln_tensor_free(s->targets);
     kiln_tensor_free(s->classes);
@@ -291,9 +303,16 @@ static kiln_status queue_step(kiln_sweep *s, int epoch, int step, kiln_error *er
     kiln_device *device = s->model->device;
     const int count = KILN_MIN(s->batch, s->samples - step * s->batch);
     exchange *mine = exchange_of(s, step);
-    mine->controls = (kiln_controls){s->options.seed, epoch * s->steps + step + 1};
+    const kiln_portion own = kiln_portion_of(s->options.ranks, count);
+    memmove(mine->picks, mine->picks + own.first, own.count * sizeof *mine->picks);
+    mine->losses = mine->hits = 0;
+    mine->controls = (kiln_controls){s->options.seed, epoch * s->steps + step + 1, own.first};
     KILN_TRY(kiln_device_copy(device, s->on_device.data, mine, s->exchange_bytes, err));
-    KILN_TRY(kiln_plan_run(s->plans[count < s->batch], err));
+    const kiln_buffer *gradients = &s->optimiser.gradients;
+    if (own.count)
+        KILN_TRY(kiln_plan_run(s->plans[count < s->batch], err));
+    else if (gradients->data)
+        KILN_TRY(device->backend->zero(device->context, gradients->data, gradients->bytes, err));
     if (s->purpose == KILN_TO_LEARN) KILN_TRY(kiln_optimiser_apply(&s->optimiser, err));
     if (s->purpose != KILN_TO_PREDICT)
         return kiln_device_copy(device, mine, s->on_device.data, offsetof(exchange, controls), err);
@@ -309,13 +328,14 @@ kiln_status kiln_sweep_run(kiln_sweep *s, int epoch, kiln_metrics *out, kiln_err
         KILN_TRY(queue_step(s, epoch, step, err));
     KILN_TRY(kiln_device_finish(s->model->device, err));
     if (s->purpose == KILN_TO_PREDICT) return KILN_OK;
-    kiln_metrics sums = {0};
+    double sums[2] = {0};
     for (int step = 0; step < s->steps; step++) {
-        sums.loss += exchange_of(s, step)->losses;
-        sums.accuracy += exchange_of(s, step)->hits;
+        sums[0] += exchange_of(s, step)->losses;
+        sums[1] += exchange_of(s, step)->hits;
     }
+    KILN_TRY(kiln_ranks_merge(s->options.ranks, KILN_SUM_DOUBLES, sums, 2, err));
     const double count = (double)s->samples * (double)kiln_shape_count(&s->target);
-    *out = (kiln_metrics){sums.loss / count, sums.accuracy / count};
+    *out = (kiln_metrics){sums[0] / count, sums[1] / count};
     return KILN_OK;
 }
 

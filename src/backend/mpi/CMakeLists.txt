@@ -1,0 +1,7 @@
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_C_FOUND)
+  add_library(kiln_mpi MODULE module.c)
+  target_link_libraries(kiln_mpi PRIVATE MPI::MPI_C)
+else()
+  message(STATUS "No MPI was found: this build trains in one process only")
+endif()

@@ -1,0 +1,51 @@
+#include "train/folder.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static const char *const run_files[] = {KILN_CHECKPOINT_NAME, "model.weights",
+                                        "model.cfg",          "model.names",
+                                        "log.jsonl",          KILN_BEST_NAME "/model.weights"};
+
+static void remove_unfinished(const kiln_run_folder *folder)
+{
+    for (const struct dirent *entry; (entry = readdir(folder->listing));)
+        for (int i = 0; i < KILN_LENGTH(run_files); i++) {
+            kiln_path pattern;
+            kiln_path_format(&pattern, NULL, "%s.[0-9]*.part", run_files[i]);
+            if (fnmatch(pattern.text, entry->d_name, 0) == 0)
+                unlinkat(dirfd(folder->listing), entry->d_name, 0);
+        }
+}
+
+kiln_status kiln_folder_claim(kiln_run_folder *folder, const char *path, bool resumes,
+                              kiln_error *err)
+{
+    if (!resumes) KILN_TRY(kiln_make_folder(path, err));
+    folder->listing = opendir(path);
+    if (!folder->listing) return kiln_fail_errno(err, "open", path);
+    const int handle = dirfd(folder->listing);
+    /* Some network file systems have no locks; a run there goes without. */
+    if (flock(handle, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return kiln_fail(err, KILN_INVALID, "another run is training into %s now", path);
+    for (int i = 0; i < KILN_LENGTH(run_files) && !resumes; i++)
+        if (faccessat(handle, run_files[i], F_OK, 0) == 0)
+            return kiln_fail(err, KILN_INVALID, "%s already holds %s; %schoose another folder",
+                             path, run_files[i], i == 0 ? "resume that run, or " : "");
+    remove_unfinished(folder);
+    return KILN_OK;
+}
+
+void kiln_folder_release(kiln_run_folder *folder)
+{
+    if (folder->listing) closedir(folder->listing);
+    folder->listing = NULL;
+}
+
+void kiln_folder_clear(const kiln_run_folder *folder)
+{
+    for (int i = 0; i < KILN_LENGTH(run_files) && folder->listing; i++)
+        unlinkat(dirfd(folder->listing), run_files[i], 0);
+}
