@@ -23,6 +23,7 @@ foreach(source ${programs})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "KILN_TEST_DATA=${KILN_TEST_DATA};XDG_CACHE_HOME=${CMAKE_BINARY_DIR}/test-cache")
 endforeach()
+target_link_libraries(test_libdarknet darknet_library)
 
 if(KILN_FUZZ)
   add_subdirectory(fuzz)

@@ -8,6 +8,7 @@ if(python_lacks_packages)
 endif()
 
 set(environment KILN=$<TARGET_FILE:kiln> KILN_TEST_DATA=${KILN_TEST_DATA}
+    KILN_DARKNET=$<TARGET_FILE:darknet>
     KILN_FFMPEG=$<AND:$<BOOL:${KILN_FFMPEG}>,$<BOOL:${FFMPEG_FOUND}>>
     KILN_SANITIZED=$<BOOL:${KILN_SANITIZE}> XDG_CACHE_HOME=${CMAKE_BINARY_DIR}/test-cache
     LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp)

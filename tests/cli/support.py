@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 KILN = os.environ["KILN"]
+DARKNET = os.environ["KILN_DARKNET"]
 SANITIZED = os.environ.get("KILN_SANITIZED") == "1"
 TIMEOUT = 900
 
@@ -29,14 +30,19 @@ class Result:
         return json.loads(self.out)
 
 
-def kiln(*args, status=0, stdout=subprocess.PIPE):
+def kiln(*args, status=0, stdout=subprocess.PIPE, program=KILN, stdin=None):
     """Runs the command and checks its exit status. All that it prints must be valid UTF-8."""
+    words = [program, *map(str, args)]
     done = subprocess.run(
-        [KILN, *map(str, args)], stdout=stdout, stderr=subprocess.PIPE, timeout=TIMEOUT
+        words, input=stdin, stdout=stdout, stderr=subprocess.PIPE, timeout=TIMEOUT
     )
     result = Result((done.stdout or b"").decode(), done.stderr.decode())
     assert done.returncode == status, result.err
     return result
+
+
+def darknet(*args, status=0, stdin=b""):
+    return kiln(*args, status=status, program=DARKNET, stdin=stdin)
 
 
 def read_lines(path):
@@ -104,6 +110,16 @@ def write_dataset(folder, count=24):
         Path(f"{folder}/{number}.txt").write_text(label)
     Path(f"{folder}/spots.names").write_text("red\nblue\n")
     return folder
+
+
+def write_darknet_data(folder, **more):
+    """obj.data for write_dataset()'s folder, with one list of all its images for both splits."""
+    images = sorted(Path(folder).glob("*.png"), key=lambda path: int(path.stem))
+    Path("all.txt").write_text("".join(f"{path}\n" for path in images))
+    keys = {"classes": 2, "train": "all.txt", "valid": "all.txt", "names": f"{folder}/spots.names"}
+    lines = [f"{key} = {value}\n" for key, value in (keys | more).items() if value is not None]
+    Path("obj.data").write_text("".join(lines))
+    return "obj.data"
 
 
 def count_colours(path):

@@ -4,6 +4,7 @@ import functools
 import http.server
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import KILN, TIMEOUT, kiln, read_lines, write_spots
+from support import KILN, TIMEOUT, darknet, kiln, read_lines, write_darknet_data, write_spots
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("ffmpeg") or os.environ.get("KILN_FFMPEG") != "1", reason="needs FFmpeg"
@@ -148,7 +149,7 @@ def test_a_pipe_loses_no_frame_and_no_earlier_recording(model):
 
 
 def test_a_live_stream_drops_frames_and_ends(model, server):
-    """Its results are not read until all is sent, which is more than any buffer on the way holds."""
+    """Its results are read only once all is sent, which is more than any buffer on the way holds."""
     count, image = 3000, Image.open(write_spots("a.png", (160, 120)))
     frame = b"FRAME\n" + b"".join(band.tobytes() for band in image.convert("YCbCr").split())
     run = start(model, f"tcp://me:secret@127.0.0.1:{server.getsockname()[1]}", pipesize=4096)
@@ -201,3 +202,17 @@ def test_frames_are_saved_with_their_labels(model):
 
 def test_json_does_not_replace_a_video(model):
     assert "would overwrite" in kiln("detect", model, "--json", "a.mp4", "b.mp4", status=2).err
+
+
+def test_darknets_demo_prints_and_saves_each_frame(model, data):
+    command = ["detector", "demo", write_darknet_data(data), model, "spotter.weights"]
+    video = write_video("in.mp4")
+    outputs = ["-json_file_output", "out.json", "-out_filename", "out.avi", "-prefix", "still"]
+    out = darknet(*command, video, "-ext_output", *outputs).out
+    shown = re.findall(r"Objects:\n\n(\w+): \d+% \t\(left_x: .*\)\n\nFPS:\S+ \t AVG_FPS:\S+\n", out)
+    assert shown == [colour for colour, _, _ in SPOTS]
+    frames = json.loads(Path("out.json").read_text())
+    assert [(f["frame_id"], f["objects"][0]["name"]) for f in frames] == list(enumerate(shown, 1))
+    assert len(read_frames("out.avi", 160, 120)) == FRAMES
+    assert Image.open(f"still_{FRAMES:08}.jpg").size == (160, 120)
+    assert "replace the input" in darknet(*command, video, "-out_filename", video, status=1).err

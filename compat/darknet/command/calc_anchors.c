@@ -3,8 +3,12 @@
 #include "vision/anchors.h"
 #include <stdlib.h>
 
+/* A [region] head's anchors are in cells, so its users give the grid's size. */
+enum { WIDEST_GRID = 32 };
+
 typedef struct findings {
     int anchor_count, classes;
+    bool in_cells;
     float (*anchors)[2];
     size_t *boxes; /* of each class */
 } findings;
@@ -12,7 +16,8 @@ typedef struct findings {
 static void write_anchors(const findings *f, FILE *stream)
 {
     for (int i = 0; i < f->anchor_count; i++)
-        fprintf(stream, "%s%3.0f,%3.0f", i ? ", " : "", f->anchors[i][0], f->anchors[i][1]);
+        fprintf(stream, f->in_cells ? "%s%2.4f,%2.4f" : "%s%3.0f,%3.0f", i ? ", " : "",
+                f->anchors[i][0], f->anchors[i][1]);
 }
 
 static void write_counts(const findings *f, FILE *stream)
@@ -64,8 +69,8 @@ kiln_status detector_calc_anchors(const request *r, const kiln_data_file *data, 
     kiln_dataset *dataset;
     KILN_TRY(kiln_dataset_open_splits(data->path, 1 << KILN_TRAIN, false, &notices, &dataset, err));
     const int classes = kiln_dataset_classes(dataset);
-    const findings f = {r->clusters, classes, calloc(r->clusters, sizeof *f.anchors),
-                        calloc(classes, sizeof *f.boxes)};
+    const findings f = {r->clusters, classes, r->width <= WIDEST_GRID,
+                        calloc(r->clusters, sizeof *f.anchors), calloc(classes, sizeof *f.boxes)};
     const kiln_status status =
         f.anchors && f.boxes ? report_anchors(r, dataset, &f, err) : kiln_out_of_memory(err);
     free(f.anchors);

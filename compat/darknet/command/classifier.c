@@ -44,6 +44,7 @@ static kiln_status print_guesses(void *context, size_t first, const kiln_image *
     const double milliseconds = 1000 * (kiln_now() - j->last_time) / count;
     const kiln_guess *guess = j->guesses;
     for (int i = 0; i < count; i++) {
+        printf("%d %d\n", j->setup.model->info.width, j->setup.model->info.height);
         print_prediction_time(&j->input, first + i, milliseconds);
         for (int rank = 0; rank < j->top; rank++, guess++)
             print_line(stdout, "%s: %f", j->setup.model->info.names[guess->class_id], guess->score);

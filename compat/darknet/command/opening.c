@@ -58,7 +58,7 @@ kiln_status open_validation(const request *r, const kiln_data_file *data, kiln_m
 kiln_status count_guesses(const request *r, const kiln_data_file *data, const kiln_model *model,
                           int *out, kiln_error *err)
 {
-    int top = KILN_MAX(r->top, 1);
+    int top = r->top ? r->top : r->topk ? 5 : 1;
     if (!r->top) KILN_TRY(read_count(data, "top", &top, err));
     *out = KILN_MIN(top, kiln_model_describe(model).classes);
     return KILN_OK;

@@ -20,7 +20,7 @@ kiln_status open_dataset(const request *r, const kiln_data_file *data, const kil
 kiln_status open_validation(const request *r, const kiln_data_file *data, kiln_model **model,
                             kiln_dataset **dataset, kiln_error *err);
 
-/* How many of a classifier's best classes count: -t, or else the file's `top`, or else 1. */
+/* How many of a classifier's best classes count: -t, the file's `top`, or Darknet's default. */
 kiln_status count_guesses(const request *r, const kiln_data_file *data, const kiln_model *model,
                           int *out, kiln_error *err);
 

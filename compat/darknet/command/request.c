@@ -23,7 +23,9 @@ static bool read_gpus(const option *self, const char *text, void *field, kiln_er
         char number[16];
         at += at > text;
         snprintf(number, sizeof number, "%.*s", (int)strcspn(at, ","), at);
-        valid = read_int(self, number, &out->gpu, expected);
+        int gpu = 0;
+        valid = read_int(self, number, &gpu, expected);
+        if (!out->gpu_count) out->gpu = gpu;
     }
     kiln_error_set(expected, "the numbers of GPUs, such as 0,1");
     return valid;

@@ -12,7 +12,12 @@
 
 #include <math.h>
 
-enum { SECONDS_BETWEEN_CHARTS = 30, LEAST_SCORE_INTERVAL = 100, SCORING_BATCH = 16 };
+enum {
+    SECONDS_BETWEEN_CHARTS = 30,
+    LEAST_SCORE_INTERVAL = 100,
+    TOP_K_EPOCHS = 2,
+    SCORING_BATCH = 16
+};
 
 typedef struct run {
     const request *r;
@@ -150,8 +155,9 @@ static kiln_status prepare(run *t, const kiln_model *plain, kiln_error *err)
     if (r->classifies) KILN_TRY(count_guesses(r, t->data, plain, &t->top, err));
     KILN_TRY(open_dataset(r, t->data, plain, true, t->scores, &t->dataset, err));
     kiln_dataset_samples(t->dataset, KILN_TRAIN, &t->images);
+    const int epochs = r->classifies ? TOP_K_EPOCHS : r->map_epochs;
     t->score_interval =
-        KILN_MAX((int64_t)(r->map_epochs * t->images / t->recipe.batch), LEAST_SCORE_INTERVAL);
+        KILN_MAX((int64_t)(epochs * t->images / t->recipe.batch), LEAST_SCORE_INTERVAL);
     KILN_TRY(kiln_device_open(device_of_gpu(r->gpu).text, 0, &t->device, err));
     announce_device(t->device);
     excuse_window(r, "the chart is " CHART_NAME);
