@@ -26,8 +26,10 @@ static kiln_status print_counts(const kiln_dataset_report *found, FILE *stream, 
         {""}, {"Train", ALIGN_RIGHT}, {"Valid", ALIGN_RIGHT}, {"Test", ALIGN_RIGHT}};
     table t = table_start(columns, KILN_LENGTH(columns));
     add_counts(&t, "", "Images", found->images);
-    add_counts(&t, "  ", "without boxes", found->backgrounds);
-    add_counts(&t, "", "Boxes", found->boxes);
+    if (!found->whole_images) {
+        add_counts(&t, "  ", "without boxes", found->backgrounds);
+        add_counts(&t, "", "Boxes", found->boxes);
+    }
     for (int i = 0; i < found->classes; i++)
         add_counts(&t, "  ", found->by_class[i].name, found->by_class[i].boxes);
     return table_finish(&t, stream, err);
@@ -46,8 +48,8 @@ static kiln_status print_sizes(const kiln_dataset_report *found, FILE *stream, k
         {"Pixels"},           {"Least", ALIGN_RIGHT}, {"5%", ALIGN_RIGHT}, {"Median", ALIGN_RIGHT},
         {"95%", ALIGN_RIGHT}, {"Most", ALIGN_RIGHT}};
     table t = table_start(columns, KILN_LENGTH(columns));
-    add_quantiles(&t, "Box width", found->box_widths);
-    add_quantiles(&t, "Box height", found->box_heights);
+    add_quantiles(&t, found->whole_images ? "Width" : "Box width", found->box_widths);
+    add_quantiles(&t, found->whole_images ? "Height" : "Box height", found->box_heights);
     return table_finish(&t, stream, err);
 }
 
@@ -74,8 +76,10 @@ static kiln_status print_report(const kiln_dataset_report *found, FILE *stream, 
     }
     print_line(stream, "%s (%s shared between splits), %s: %s, %s",
                count_of(total(found->images), "image").text, format_count(found->shared).text,
-               count_of(total(found->boxes), "box").text, count_of(found->errors, "error").text,
-               count_of(found->warnings, "warning").text);
+               (found->whole_images ? count_of(found->classes, "class")
+                                    : count_of(total(found->boxes), "box"))
+                   .text,
+               count_of(found->errors, "error").text, count_of(found->warnings, "warning").text);
     return KILN_OK;
 }
 
@@ -95,24 +99,27 @@ static json_t *quantiles_json(const float values[KILN_QUANTILES])
 
 static json_t *findings_json(const kiln_dataset_report *found)
 {
+    const bool whole = found->whole_images;
+    static const size_t none[KILN_SPLITS];
+    const size_t *boxes = whole ? none : found->boxes;
     json_t *by_class = json_array(), *faults = json_array();
     for (int i = 0; i < found->classes; i++)
         json_push(&by_class,
                   json_pack("{si so so}", "class_id", i, "name", json_text(found->by_class[i].name),
-                            "boxes", counts_json(found->by_class[i].boxes)));
+                            whole ? "images" : "boxes", counts_json(found->by_class[i].boxes)));
     for (const kiln_fault *fault = found->faults; fault != found->faults + fault_count(found);
          fault++)
         json_push(&faults,
                   json_pack("{ss ss so}", "severity", fault->is_error ? "error" : "warning", "kind",
                             fault->kind, "message", json_text(fault->message)));
-    return json_pack("{sI sI sI sI sI s{so so so} so so so so}", "images",
-                     (json_int_t)total(found->images), "boxes", (json_int_t)total(found->boxes),
-                     "errors", (json_int_t)found->errors, "warnings", (json_int_t)found->warnings,
-                     "shared", (json_int_t)found->shared, "by_split", "images",
-                     counts_json(found->images), "without_boxes", counts_json(found->backgrounds),
-                     "boxes", counts_json(found->boxes), "by_class", by_class, "box_widths",
-                     quantiles_json(found->box_widths), "box_heights",
-                     quantiles_json(found->box_heights), "faults", faults);
+    return json_pack(
+        "{ss sI sI sI sI sI s{so so so} so so so so}", "task", whole ? "classify" : "detect",
+        "images", (json_int_t)total(found->images), "boxes", (json_int_t)total(boxes), "errors",
+        (json_int_t)found->errors, "warnings", (json_int_t)found->warnings, "shared",
+        (json_int_t)found->shared, "by_split", "images", counts_json(found->images),
+        "without_boxes", counts_json(found->backgrounds), "boxes", counts_json(boxes), "by_class",
+        by_class, whole ? "widths" : "box_widths", quantiles_json(found->box_widths),
+        whole ? "heights" : "box_heights", quantiles_json(found->box_heights), "faults", faults);
 }
 
 static kiln_status find_faults(const arguments *args, kiln_dataset_report *found, kiln_error *err)

@@ -12,4 +12,5 @@ extern const command bench_command, check_command, classify_command, demo_comman
 
 #define DATA_HELP                                                                                  \
     "DATA is a folder of images with YOLO labels, a Darknet .data file, an\n"                      \
-    "Ultralytics data.yaml or a COCO .json.\n"
+    "Ultralytics data.yaml or a COCO .json. For a classifier it is a folder that\n"                \
+    "holds a folder of images for each class, or a .data file with labels=.\n"

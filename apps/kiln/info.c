@@ -93,7 +93,7 @@ const command info_command = {
     .summary = "show a model's layers",
     .description = "Shows a model's layers with their sizes and work. It needs no weights.\n\n"
                    "MODEL is a Darknet .cfg, a folder that 'kiln train' wrote, or a built-in\n"
-                   "model: nano or small.\n",
+                   "model: nano, small, classifier or thumbnail.\n",
     .example = "nano --size 640x384",
     .options = {{OPTION_NAMES}, {OPTION_SIZE}, {OPTION_JSON}},
     .run = describe,

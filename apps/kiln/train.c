@@ -37,7 +37,7 @@ typedef struct watcher {
     int steps;
     double loss_sum; /* since progress was last shown */
     int loss_count;
-    double map50; /* the latest; NAN before the first */
+    double score; /* the latest; NAN before the first */
     double next_chart_time;
 } watcher;
 
@@ -47,7 +47,9 @@ static void show_progress(watcher *w, const kiln_progress *now)
     const double loss = w->loss_sum / w->loss_count;
     const int decimals = loss < 9.9995 ? 3 : loss < 99.995 ? 2 : loss < 999.95;
     const int length = snprintf(note, sizeof note, "loss %5.*f", decimals, fmin(loss, 1e12));
-    if (!isnan(w->map50)) snprintf(note + length, sizeof note - length, "  mAP@0.5 %.3f", w->map50);
+    if (!isnan(w->score))
+        snprintf(note + length, sizeof note - length, "  %s %.3f",
+                 now->classifies ? "top-1" : "mAP@0.5", w->score);
     progress_show(&w->bar, now->step, now->steps, note);
     w->loss_sum = 0;
     w->loss_count = 0;
@@ -68,7 +70,7 @@ static bool on_progress(void *context, const kiln_progress *now)
     w->steps = now->steps;
     w->loss_sum += now->loss;
     w->loss_count++;
-    if (now->validated) w->map50 = now->map50;
+    if (now->validated) w->score = now->classifies ? now->top1 : now->map50;
     if (w->shows && progress_is_due(&w->bar, now->step)) {
         show_progress(w, now);
         refresh_chart(w);
@@ -82,7 +84,7 @@ static kiln_status train_on(const arguments *args, const kiln_dataset *dataset, 
     watcher w = {.shows = speaks(args),
                  .folder = args->out,
                  .bar = progress_start("step"),
-                 .map50 = NAN,
+                 .score = NAN,
                  .next_chart_time = kiln_now() + least_chart_seconds};
     const kiln_run_options run = run_options(args);
     const kiln_train_options options = {
@@ -117,9 +119,10 @@ static void announce(const arguments *args, const kiln_dataset *dataset, kiln_de
     size_t training, validating;
     kiln_dataset_samples(dataset, KILN_TRAIN, &training);
     kiln_dataset_samples(dataset, KILN_VALID, &validating);
-    print_line(stderr, "Data:     %s to train on, %s to validate, %s",
+    print_line(stderr, "Data:     %s to train on, %s to validate, %s%s",
                count_of(training, "image").text, format_count(validating).text,
-               count_of(kiln_dataset_classes(dataset), "class").text);
+               count_of(kiln_dataset_classes(dataset), "class").text,
+               kiln_dataset_has_boxes(dataset) ? "" : " of whole images");
     print_line(stderr, "Device:   %s", label_device(device).text);
     if (kiln_rank_count(args->ranks) > 1)
         print_line(stderr, "Ranks:    %d, of which this is the first",
@@ -152,7 +155,9 @@ kiln_status train_and_chart(const arguments *args, const char *data, kiln_progre
 void print_training(const kiln_progress *last, FILE *stream)
 {
     char score[64] = "";
-    if (last->validated)
+    if (last->validated && last->classifies)
+        snprintf(score, sizeof score, ": top-1 accuracy %.3f", last->top1);
+    else if (last->validated)
         snprintf(score, sizeof score, ": mAP@0.5 %.3f, mAP@0.5:0.95 %.3f", last->map50,
                  last->map50_95);
     print_line(stream, "Trained for %s in %s%s", count_of(last->step, "step").text,
@@ -161,10 +166,14 @@ void print_training(const kiln_progress *last, FILE *stream)
 
 json_t *training_json(const kiln_progress *last, const char *folder)
 {
-    return json_pack("{si so so so so so}", "steps", last->step, "seconds",
+    const bool has_map = last->validated && !last->classifies;
+    const bool has_accuracy = last->validated && last->classifies;
+    return json_pack("{si so so so so so so so}", "steps", last->step, "seconds",
                      json_rounded(last->seconds, 3), "map50",
-                     json_rounded(last->validated ? last->map50 : NAN, 6), "map50_95",
-                     json_rounded(last->validated ? last->map50_95 : NAN, 6), "loss",
+                     json_rounded(has_map ? last->map50 : NAN, 6), "map50_95",
+                     json_rounded(has_map ? last->map50_95 : NAN, 6), "top1",
+                     json_rounded(has_accuracy ? last->top1 : NAN, 6), "top5",
+                     json_rounded(has_accuracy ? last->top5 : NAN, 6), "loss",
                      json_rounded(last->loss, 6), "folder", json_text(folder));
 }
 
@@ -191,8 +200,9 @@ static kiln_status train(const arguments *given, report *results, kiln_error *er
     if (last.best_step && last.best_step < last.step)
         print_line(stream, "Step %d scored %.3f; that model is in %s/" KILN_BEST_NAME ".",
                    last.best_step, last.best_score, args.out);
-    print_line(stream, "The chart is %s/" CHART_NAME ". To use the detector:", args.out);
-    print_line(stream, "  %s detect %s IMAGE --out labelled",
+    print_line(stream, "The chart is %s/" CHART_NAME ". To use the model:", args.out);
+    print_line(stream,
+               last.classifies ? "  %s classify %s IMAGE" : "  %s detect %s IMAGE --out labelled",
                shell_word(program_invocation_name).text, shell_word(args.out).text);
     return report_json(results, training_json(&last, args.out), err);
 }
@@ -200,13 +210,15 @@ static kiln_status train(const arguments *given, report *results, kiln_error *er
 const command train_command = {
     .name = "train",
     .operands = {"DATA"},
-    .summary = "train a detector on labelled images",
-    .description = "Trains a detector. Its folder gets model.cfg, model.weights, model.names, a\n"
-                   "checkpoint, log.jsonl and chart.png. Ctrl-C saves a checkpoint and stops.\n"
-                   "Under mpirun or srun, the processes share each batch.\n\n" DATA_HELP
-                   "MODEL is nano (for CPUs), small, a Darknet .cfg, or an earlier run's folder.\n",
+    .summary = "train a detector or a classifier on labelled images",
+    .description =
+        "Trains a model. Its folder gets model.cfg, model.weights, model.names, a\n"
+        "checkpoint, log.jsonl and chart.png. Ctrl-C saves a checkpoint and stops.\n"
+        "Under mpirun or srun, the processes share each batch.\n\n" DATA_HELP
+        "MODEL is a Darknet .cfg, an earlier run's folder, or a built-in: the detectors\n"
+        "nano (for CPUs) and small, or the classifiers classifier and thumbnail.\n",
     .example = "my-images --steps 2000",
-    .options = {{OPTION_MODEL, "what to train (default: small on a GPU, else nano)"},
+    .options = {{OPTION_MODEL, "what to train (default: a built-in that suits the data)"},
                 {OPTION_WEIGHTS, "start from these weights instead of random ones"},
                 {OPTION_OUT, "the run's folder (default: runs/train, runs/train2...)"},
                 {OPTION_STEPS},

@@ -73,6 +73,7 @@ typedef struct kiln_dataset_report {
     float box_widths[KILN_QUANTILES], box_heights[KILN_QUANTILES]; /* in pixels of the images */
     size_t errors, warnings;
     kiln_fault *faults; /* errors + warnings of them, in the order of the files */
+    bool whole_images;  /* a classifier's data, in which each image counts as one box */
 } kiln_dataset_report;
 
 /* Finds every fault in a data set, decoding each image in full on `threads` threads (0: one a

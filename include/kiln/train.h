@@ -1,4 +1,4 @@
-/* Trains a detector. */
+/* Trains a detector or a classifier. */
 #ifndef KILN_TRAIN_H
 #define KILN_TRAIN_H
 
@@ -9,15 +9,17 @@ typedef struct kiln_progress {
     int step, steps;
     double loss, rate; /* Darknet's printed loss, and the learning rate, of this step */
     double seconds;    /* since the run's first step */
-    bool validated;    /* whether the next two were measured at this step */
+    bool validated;    /* whether the scores were measured at this step */
+    bool classifies;   /* then they are the next two, and else the mAPs */
+    double top1, top5;
     double map50, map50_95;
     int best_step;     /* whose model is in the folder `best`; 0 before any has scored */
-    double best_score; /* its map50 */
+    double best_score; /* its map50 or top1 */
 } kiln_progress;
 
 /* Zero means the default in every field. */
 typedef struct kiln_train_options {
-    const char *model;   /* as for kiln_model_load(); default: "small" on a GPU, else "nano" */
+    const char *model;   /* as for kiln_model_load(); default: a built-in that suits the data */
     const char *weights; /* to start from */
     const char *folder;  /* required; created if need be, and must not hold another run */
     int steps;           /* rescales the model's whole schedule */
@@ -37,7 +39,7 @@ typedef struct kiln_train_options {
 
 /* Trains on the data set's training split. The folder gets model.cfg, model.weights, model.names,
  * checkpoint.safetensors and log.jsonl, which has a line for each step with `step`, `loss`, `rate`
- * and `seconds`, and with `map50` and `map50_95` where they were measured.
+ * and `seconds`, and with `map50` and `map50_95`, or `top1` and `top5`, where they were measured.
  * `last`, which may be NULL, gets the final step's progress. */
 KILN_API kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device,
                                 const kiln_train_options *options, kiln_progress *last,

@@ -21,7 +21,9 @@ kiln_status kiln_log_open(kiln_log *log, const char *folder, int steps, kiln_err
 kiln_status kiln_log_append(kiln_log *log, const kiln_progress *p, kiln_error *err)
 {
     char line[256], scores[64] = "";
-    if (p->validated)
+    if (p->validated && p->classifies)
+        kiln_format(scores, sizeof scores, ",\"top1\":%.5f,\"top5\":%.5f", p->top1, p->top5);
+    else if (p->validated)
         kiln_format(scores, sizeof scores, ",\"map50\":%.5f,\"map50_95\":%.5f", p->map50,
                     p->map50_95);
     kiln_format(line, sizeof line, "{\"step\":%d,\"loss\":%.7g,\"rate\":%.7g,\"seconds\":%.3f%s}\n",

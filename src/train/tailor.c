@@ -1,11 +1,13 @@
 #include "train/tailor.h"
 
 #include "base/file.h"
+#include "data/agreement.h"
 #include "formats/model.h"
 #include "vision/anchors.h"
 
 /* A built-in recipe is for small data sets; a large one gets at least this many passes over it. */
-enum { FEWEST_EPOCHS = 100 };
+enum { DETECTOR_EPOCHS = 100, CLASSIFIER_EPOCHS = 30 };
+enum { LARGEST_THUMBNAIL = 48 };
 
 static kiln_status first_head(const kiln_model *model, kiln_head *head, kiln_error *err)
 {
@@ -54,9 +56,11 @@ static kiln_status fit_built_in(const kiln_model *model, const kiln_dataset *dat
     size_t count;
     const kiln_sample *samples = kiln_dataset_samples(dataset, KILN_TRAIN, &count);
     const size_t batch = options->batch ? options->batch : model->recipe.batch;
-    const size_t steps = KILN_ROUND_UP(FEWEST_EPOCHS * count / batch, 100);
+    const size_t epochs = model->info.is_detector ? DETECTOR_EPOCHS : CLASSIFIER_EPOCHS;
+    const size_t steps = KILN_ROUND_UP(epochs * count / batch, 100);
     if (!adaptation->steps && steps > (size_t)model->recipe.schedule.max_batches)
         adaptation->steps = (int)KILN_MIN(steps, INT32_MAX);
+    if (!model->info.is_detector) return KILN_OK;
     double mean_iou;
     adaptation->anchors = (const float(*)[2])anchors;
     kiln_head head;
@@ -71,16 +75,28 @@ static kiln_status fit_built_in(const kiln_model *model, const kiln_dataset *dat
                             err);
 }
 
-const char *kiln_model_to_train(const kiln_device *device, const kiln_train_options *options)
+static bool are_thumbnails(const kiln_dataset *dataset)
 {
-    return options->model ? options->model : device->backend->is_host ? "nano" : "small";
+    size_t count, small = 0;
+    const kiln_sample *samples = kiln_dataset_samples(dataset, KILN_TRAIN, &count);
+    for (size_t i = 0; i < count; i++)
+        small += KILN_MIN(samples[i].width, samples[i].height) <= LARGEST_THUMBNAIL;
+    return 2 * small > count;
+}
+
+const char *kiln_model_to_train(const kiln_dataset *dataset, const kiln_device *device,
+                                const kiln_train_options *options)
+{
+    if (options->model) return options->model;
+    if (kiln_dataset_has_boxes(dataset)) return device->backend->is_host ? "nano" : "small";
+    return are_thumbnails(dataset) ? "thumbnail" : "classifier";
 }
 
 kiln_status kiln_tailor_model(const kiln_dataset *dataset, kiln_device *device,
                               const kiln_train_options *options, kiln_model **out, kiln_error *err)
 {
     *out = NULL;
-    const char *source = kiln_model_to_train(device, options);
+    const char *source = kiln_model_to_train(dataset, device, options);
     kiln_model_options loading = {
         .policy = KILN_WEIGHTS_NONE, .width = options->width, .height = options->height};
     kiln_adaptation adaptation = {kiln_dataset_classes(dataset), kiln_dataset_names(dataset),
@@ -88,10 +104,11 @@ kiln_status kiln_tailor_model(const kiln_dataset *dataset, kiln_device *device,
     kiln_model *plain;
     KILN_TRY(kiln_model_load_adapted(source, &loading, &adaptation, &plain, err));
     float anchors[KILN_MAX_ANCHORS][2];
-    kiln_status status = KILN_OK;
-    if (plain->recipe.obstacle.message[0])
+    kiln_status status =
+        kiln_dataset_suits(kiln_dataset_has_boxes(dataset), plain->info.is_detector, err);
+    if (!status && plain->recipe.obstacle.message[0])
         status = kiln_fail(err, KILN_UNSUPPORTED, "%s", plain->recipe.obstacle.message);
-    else if (plain->built_in)
+    if (!status && plain->built_in)
         status = fit_built_in(plain, dataset, options, anchors, &adaptation, err);
     kiln_model_free(plain);
     if (status) return status;

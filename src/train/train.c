@@ -9,6 +9,7 @@
 #include "train/schedule.h"
 #include "train/stepper.h"
 #include "train/tailor.h"
+#include "train/validator.h"
 
 #include <inttypes.h>
 
@@ -29,7 +30,7 @@ typedef struct run {
     kiln_path checkpoint;
     kiln_model *model;
     kiln_stepper *stepper;
-    kiln_detector *validator;
+    kiln_validator validator;
     kiln_log log;
     kiln_run_state state;
     double started, saved, validating; /* the last is a total of seconds */
@@ -59,6 +60,7 @@ static kiln_status create_stepper(run *r, kiln_error *err)
 {
     const kiln_train_options *o = r->options;
     const int steps = r->state.progress.steps = r->model->recipe.schedule.max_batches;
+    r->state.progress.classifies = !r->model->info.is_detector;
     if (steps < 1)
         return kiln_fail(err, KILN_INVALID,
                          "the model's cfg has no max_batches; say how many steps to train for");
@@ -130,8 +132,8 @@ static kiln_status go_on_from_weights(run *r, kiln_error *err)
 static kiln_status begin(run *r, kiln_error *err)
 {
     KILN_TRY(kiln_tailor_model(r->dataset, r->device, r->options, &r->model, err));
-    KILN_TRY(kiln_mark_origin(kiln_model_to_train(r->device, r->options), r->options->weights,
-                              &r->state.origin, err));
+    KILN_TRY(kiln_mark_origin(kiln_model_to_train(r->dataset, r->device, r->options),
+                              r->options->weights, &r->state.origin, err));
     r->state.seed = r->options->seed;
     if (r->keeper && r->keeper->goes_on) KILN_TRY(go_on_from_weights(r, err));
     KILN_TRY(create_stepper(r, err));
@@ -201,16 +203,9 @@ static kiln_status validate(run *r, kiln_error *err)
     const kiln_run_options options = {r->device->backend->is_host ? 1 : KILN_MIN(images, 16),
                                       r->precision == KILN_PRECISION_F32 ? KILN_PRECISION_F32
                                                                          : KILN_PRECISION_AUTO};
-    if (!r->validator)
-        KILN_TRY(kiln_detector_create(r->model, r->device, &options, &r->validator, err));
-    kiln_score score;
-    const kiln_status status = kiln_evaluate(r->validator, r->dataset, KILN_VALID, &score, err);
+    const kiln_status status = kiln_validate(&r->validator, r->model, r->device, &options,
+                                             r->dataset, &r->state.progress, err);
     if (status) return status == KILN_NOT_FINITE ? diverged(r->state.progress.step, err) : status;
-    kiln_progress *p = &r->state.progress;
-    p->validated = true;
-    p->map50 = score.map50;
-    p->map50_95 = score.map50_95;
-    kiln_score_free(&score);
     r->validating += kiln_now() - start;
     return KILN_OK;
 }
@@ -260,7 +255,7 @@ static kiln_status report_next_step(run *r, bool validates, kiln_error *err)
         KILN_TRY(save(r, err));
         return validation;
     }
-    if (p->validated) KILN_TRY(keep_if_best(r, p->map50, err));
+    if (p->validated) KILN_TRY(keep_if_best(r, p->classifies ? p->top1 : p->map50, err));
     if (r->options->on_progress && !r->options->on_progress(r->options->context, p))
         r->stopping = true;
     return kiln_ranks_merge(r->options->ranks, KILN_MOST_OF_INTS, &r->stopping, 1, err);
@@ -318,7 +313,7 @@ kiln_status kiln_train_kept(const kiln_dataset *dataset, kiln_device *device,
     const kiln_status status = kiln_ranks_settle(options->ranks, train(&r, err), err);
     if (last) *last = r.state.progress;
     kiln_log_close(&r.log);
-    kiln_detector_free(r.validator);
+    kiln_validator_release(&r.validator);
     kiln_stepper_free(r.stepper);
     kiln_model_free(r.model);
     kiln_folder_release(&r.folder);

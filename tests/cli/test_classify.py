@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import kiln
+from support import kiln, read_lines
 
 COLOURS = ["red", "lime", "blue"]
 
@@ -74,9 +74,158 @@ def test_a_bad_image_among_many_is_passed_over(palette: str, batch: int) -> None
     assert [(line["image"], line["classes"][0]["name"]) for line in result.lines] == [
         (f"photos/{number}.png", COLOURS[number % 3]) for number in [0, 1, 2, 3, 5, 6]
     ]
-    assert "photos/4.png" in result.err and "1 of 7 inputs failed" in result.err
+    assert "photos/4.png" in result.err
+    assert "1 of 7 inputs failed" in result.err
 
 
 def test_each_command_refuses_the_other_kind_of_model(palette: str, model: str) -> None:
     assert "is a detector" in kiln("classify", model, paint("a.png", "red"), status=1).err
     assert "is a classifier" in kiln("detect", palette, "a.png", status=1).err
+
+
+def paint_all(folder, places, count=3):
+    """`count` images that all differ in each place, of the colour that the place ends with."""
+    for index, place in enumerate(places):
+        colour = next((c for c in COLOURS if place.endswith(c)), "grey")
+        for number in range(count):
+            paint(f"{folder}/{place}/{number}.png", colour, 12 + count * index + number)
+    return folder
+
+
+def census(data, status=0):
+    report = kiln("check", data, "--json=-", status=status).json
+    assert report["task"] == "classify"
+    classes = {c["name"]: tuple(c["images"].values()) for c in report["by_class"]}
+    return classes, [fault["kind"] for fault in report["faults"]]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{split}/{name}",
+        "{name}/{split}",
+        "unpacked/{split}/{name}",
+        "{split}/{split}/{name}",
+        "images/{split}/{name}",
+        "{split}/{name}/images",
+        "{split}/{name}/{name}-batch",
+    ],
+)
+def test_layouts_with_splits(pattern):
+    places = [pattern.format(split=s, name=n) for s in ["train", "val"] for n in ["red", "blue"]]
+    assert census(paint_all("set", places)) == ({"blue": (3, 3, 0), "red": (3, 3, 0)}, [])
+
+
+@pytest.mark.parametrize("splits", [[""], ["train/", "valid/"]])
+def test_a_class_may_be_called_train(splits):
+    names = ["bus", "test", "train"]
+    classes, faults = census(paint_all("set", [s + n for s in splits for n in names], 9))
+    assert {n: sum(c) for n, c in classes.items()} == dict.fromkeys(names, 9 * len(splits))
+    assert not faults
+    assert all(count[2] == 0 for count in classes.values())
+
+
+def test_holding_out_leaves_every_class_in_training():
+    places = [str(n) for n in range(40)]
+    classes, _ = census(paint_all("set", places, 1))
+    assert list(classes.items()) == [(name, (1, 0, 0)) for name in places]
+
+
+def test_a_names_file_orders_or_names_the_folders():
+    paint_all("named", ["red", "blue"])
+    paint_all("numbered", ["0", "1"])
+    for folder in ["named", "numbered"]:
+        Path(folder, "classes.txt").write_text("red\r\nblue\r\n")
+        assert list(census(folder)[0]) == ["red", "blue"]
+
+
+def test_strays_and_contradictions_are_reported():
+    paint_all("set", ["train/red", "train/blue", "valid/red", "valid/Blue", "test"], 2)
+    paint("set/train/blue/again.png", "red", 12)
+    classes, faults = census("set")
+    assert classes == {"Blue": (0, 2, 0), "blue": (3, 0, 0), "red": (2, 2, 0)}
+    assert sorted(faults) == ["class-unused", "no-class", "no-class", "two-classes"]
+
+
+def test_splits_with_other_names_are_not_taken_for_classes():
+    paint_all("set", ["seg_a/red", "seg_a/blue", "seg_b/red", "seg_b/blue"])
+    assert "could be classes, or splits" in kiln("train", "set", status=1).err
+
+
+@pytest.mark.parametrize("clue", ["day/0.xml", "night/1.json", "classes.txt"])
+def test_a_detectors_images_are_not_taken_for_classes(clue):
+    Path(paint_all("set", ["day", "night"]), clue).write_text("car\n")
+    assert "no labels at all" in kiln("train", "set", status=1).err
+
+
+def write_lists(labels, paths):
+    for width, path in enumerate(paths, 12):
+        paint(f"cats/{path}", "red", width)
+    Path("cats/all.list").write_text("\n".join(paths))
+    Path("cats/labels.list").write_text("\n".join(labels))
+    Path("cats/set.data").write_text("train = all.list\nlabels = labels.list\ntop = 2\n")
+    return Path("cats/set.data").absolute()
+
+
+@pytest.mark.parametrize(
+    ("path", "label"),
+    [
+        ("train/7_cat.png", "cat"),
+        ("dog/location.png", "dog"),
+        ("train/location_dog3.png", "dog"),
+        ("train/1_hot_dog.png", "hot_dog"),
+        ("dogs/1.png", "dog"),
+        ("train/1_train.png", "train"),
+    ],
+)
+def test_darknets_labels_are_found_in_paths(path, label):
+    classes, _ = census(write_lists(["cat", "dog", "hot_dog", "train"], [path]))
+    assert [name for name, counts in classes.items() if sum(counts)] == [label]
+
+
+def test_a_path_with_no_label_or_two_is_an_error():
+    data = write_lists(["cat", "dog"], ["a/cat.png", "a/bird.png", "a/cat_and_dog.png"])
+    report = kiln("check", data, status=1).out
+    assert "all.list:2: " in report
+    assert "bird.png has no class" in report
+    assert "all.list:3: " in report
+    assert "could be of the class cat or dog" in report
+
+
+def test_accuracy_goes_by_names_and_counts_mistakes(palette):
+    paint_all("set", ["test/red", "test/blue"])
+    paint("set/test/blue/odd.png", (0, 255, 128))
+    for data in ["set", "set/test"]:
+        score = kiln("eval", palette, data, "--top=2", "--json=-").json
+        assert (score["top1"], score["top_k"], score["images"]) == (round(6 / 7, 6), 1, 7)
+    assert [(c["name"], c["top1"], c["mistaken_for"]) for c in score["by_class"]] == [
+        ("red", 1, None),
+        ("lime", None, None),
+        ("blue", 0.75, 1),
+    ]
+
+
+def test_data_and_model_must_be_of_one_kind(palette, model, data):
+    classes = paint_all("set", ["red", "blue"], 9)
+    for one, other, cause in [(palette, data, "has boxes"), (model, classes, "has no boxes")]:
+        assert cause in kiln("eval", one, other, status=1).err
+        assert cause in kiln("train", other, "--model", one, "--steps=1", status=1).err
+        assert cause in kiln("check", other, "--model", one, status=1).out
+
+
+@pytest.mark.parametrize(("side", "built_in"), [(12, "thumbnail"), (60, "classifier")])
+def test_a_built_in_classifier_is_chosen_and_learns(side, built_in):
+    random = np.random.default_rng(1)
+    for number in range(60):
+        pixels = random.integers(0, 120, (side, side, 3), np.uint8)
+        pixels[..., number % 3] += 120
+        path = f"set/{'train' if number < 45 else 'valid'}/{COLOURS[number % 3]}/{number}.png"
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path)
+    options = ["--steps=60", "--batch=8", "--size=16" if side < 32 else "--size=32"]
+    result = kiln("train", "set", "--out=run", *options, "--json=-").json
+    assert Path("run/model.cfg").read_text().startswith(f"# {built_in}:")
+    assert result["top1"] == read_lines("run/log.jsonl")[-1]["top1"] == 1
+    assert kiln("eval", "run", "set", "--json=-").json["top1"] == 1
+    assert kiln("classify", "run", path).out.startswith(f"{path}: blue\n")
+    assert kiln("train", "set", "--out=run", "--resume", "--json=-").json["top1"] == 1

@@ -17,8 +17,8 @@ enum {
 
 enum {
     LOSS_COLOUR = 0x2166d1,
-    MAP50_COLOUR = 0x12995a,
-    MAP50_95_COLOUR = 0xe8820c,
+    SCORE_COLOUR = 0x12995a,
+    SECOND_SCORE_COLOUR = 0xe8820c,
 };
 
 typedef struct panel {
@@ -149,14 +149,20 @@ static void draw_score(cairo_t *cr, panel *p, const series *score, const char *n
 
 static void draw_scores(cairo_t *cr, panel *p, const history *run)
 {
-    draw_title_and_steps(cr, p, "Validation mAP");
+    draw_title_and_steps(cr, p,
+                         run->top1.count    ? "Validation accuracy"
+                         : run->map50.count ? "Validation mAP"
+                                            : "Validation");
     for (int fifths = 0; fifths <= 5; fifths++)
         draw_level(cr, p, fifths / 5.0, "%.1f");
     const double middle = p->area.left + p->area.width / 2;
     write_text(cr, "step", middle, p->area.top + p->area.height + 44, 0.5, FAINT_INK);
-    if (!run->map50.count) write_text(cr, "not measured yet", middle, y_of(p, 0.5), 0.5, FAINT_INK);
-    draw_score(cr, p, &run->map50_95, "mAP@0.5:0.95", MAP50_95_COLOUR);
-    draw_score(cr, p, &run->map50, "mAP@0.5", MAP50_COLOUR);
+    if (!run->map50.count && !run->top1.count)
+        write_text(cr, "not measured yet", middle, y_of(p, 0.5), 0.5, FAINT_INK);
+    draw_score(cr, p, &run->map50_95, "mAP@0.5:0.95", SECOND_SCORE_COLOUR);
+    draw_score(cr, p, &run->map50, "mAP@0.5", SCORE_COLOUR);
+    draw_score(cr, p, &run->top5, "top-5", SECOND_SCORE_COLOUR);
+    draw_score(cr, p, &run->top1, "top-1", SCORE_COLOUR);
 }
 
 static void draw_chart(cairo_t *cr, const history *run, int steps)

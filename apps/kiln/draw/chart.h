@@ -1,4 +1,4 @@
-/* The chart of a training run: loss and mAP against step. */
+/* The chart of a training run: loss and score against step. */
 #pragma once
 
 #include "draw/history.h"

@@ -25,7 +25,8 @@ kiln_status history_read(const char *path, history *out, kiln_error *err)
     for (size_t room = 0; !status && getline(&line, &room, file) >= 0;) {
         json_t *entry = json_loads(line, 0, NULL); /* NULL for a line that is half written */
         if (!record(&out->loss, entry, "loss") || !record(&out->map50, entry, "map50") ||
-            !record(&out->map50_95, entry, "map50_95"))
+            !record(&out->map50_95, entry, "map50_95") || !record(&out->top1, entry, "top1") ||
+            !record(&out->top5, entry, "top5"))
             status = kiln_out_of_memory(err);
         json_decref(entry);
     }
@@ -40,5 +41,7 @@ void history_free(history *run)
     free(run->loss.items);
     free(run->map50.items);
     free(run->map50_95.items);
+    free(run->top1.items);
+    free(run->top5.items);
     *run = (history){0};
 }

@@ -12,7 +12,7 @@ typedef struct point {
 typedef KILN_LIST(point) series;
 
 typedef struct history {
-    series loss, map50, map50_95;
+    series loss, map50, map50_95, top1, top5;
 } history;
 
 /* The log may still be growing. The caller frees *out, also after a failure. */

@@ -16,6 +16,12 @@ kiln_entry *kiln_add_image(kiln_catalog *catalog, const char *path, const char *
     return NULL;
 }
 
+void kiln_label_whole_image(kiln_catalog *catalog, kiln_entry *entry, int class_id)
+{
+    kiln_allocated(&catalog->faults,
+                   KILN_PUSH(entry->labels, (kiln_label){0.5f, 0.5f, 1, 1, class_id}));
+}
+
 const char *kiln_keep_source(kiln_catalog *catalog, const char *path)
 {
     kiln_strings *sources = &catalog->sources;

@@ -65,6 +65,8 @@ void kiln_catalog_free(kiln_catalog *catalog);
 kiln_entry *kiln_add_image(kiln_catalog *catalog, const char *path, const char *name,
                            kiln_split split);
 
+void kiln_label_whole_image(kiln_catalog *catalog, kiln_entry *entry, int class_id);
+
 /* A copy that lasts as long as the catalog, or NULL. */
 const char *kiln_keep_source(kiln_catalog *catalog, const char *path);
 
@@ -88,6 +90,16 @@ void kiln_read_folder(kiln_catalog *catalog, const char *folder);
 /* folder.c: a folder's own lists and images, whatever .data or .yaml files it holds. */
 void kiln_read_folder_contents(kiln_catalog *catalog, const char *folder);
 void kiln_add_image_folder(kiln_catalog *catalog, const char *folder, kiln_split split);
+
+/* class_folders.c: false, with nothing added, unless `files`, which are those under `folder`, are
+ * sorted into folders by class. */
+bool kiln_add_class_folders(kiln_catalog *catalog, const char *folder, const kiln_strings *files);
+
+/* class_paths.c: gives each entry the one of `labels`, the lines of `file`, that its path holds
+ * below `home`. */
+void kiln_label_by_paths(kiln_catalog *catalog, const kiln_strings *labels, const char *file,
+                         const char *home);
+bool kiln_entries_have_boxes(const kiln_catalog *catalog); /* by a sample of them */
 
 /* coco.c: the split in the file's name or else in its folder's, or KILN_SPLITS. */
 kiln_split kiln_split_of_coco(const char *path);

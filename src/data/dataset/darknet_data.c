@@ -4,11 +4,12 @@
 
 #include <string.h>
 
-/* The splits come first, in kiln_split's order. The keys after `names` do not describe the data. */
+/* The splits come first, in kiln_split's order. The keys after `labels` do not describe the data.
+ */
 static const char *const keys[] = {"train",  "valid",  "test",      "classes",     "names",
                                    "labels", "backup", "results",   "eval",        "top",
                                    "map",    "tree",   "difficult", "saveweights", "savelast"};
-enum { CLASSES = KILN_SPLITS, NAMES, KEYS = KILN_LENGTH(keys) };
+enum { CLASSES = KILN_SPLITS, NAMES, LABELS, KEYS = KILN_LENGTH(keys) };
 
 _Static_assert((int)KEYS == KILN_DATA_KEYS, "a file has room for each key");
 
@@ -31,7 +32,7 @@ static bool read_setting(kiln_faults *faults, const char *path, char *text, int 
     char *value = kiln_trim(equals + 1);
     for (int i = 0; i < KEYS; i++) {
         if (!kiln_same_word(key, keys[i])) continue;
-        if (i <= NAMES && settings[i].value && strcmp(settings[i].value, value) != 0)
+        if (i <= LABELS && settings[i].value && strcmp(settings[i].value, value) != 0)
             kiln_add_error(faults, "syntax", "%s:%d: %s already has another value, on line %d",
                            path, line, keys[i], settings[i].line);
         else if (*value && !settings[i].value)
@@ -107,6 +108,30 @@ static void read_splits(kiln_catalog *catalog, const char *path, const setting *
     }
 }
 
+/* A few detectors' files have `labels` too. */
+static void read_labels(kiln_catalog *catalog, const char *path, const setting *given)
+{
+    if (!given->value || kiln_entries_have_boxes(catalog)) return;
+    catalog->whole_images = true;
+    kiln_path file;
+    const finding result = find(&catalog->faults, path, given, &file);
+    if (result == MISSING)
+        kiln_add_error(&catalog->faults, "path", "%s:%d: cannot find the labels file %s", path,
+                       given->line, given->value);
+    if (result != FOUND) return;
+    kiln_catalog labels = {.classes = catalog->classes, .classes_source = catalog->classes_source};
+    kiln_read_class_names(&labels, file.text);
+    if (!labels.faults.errors)
+        kiln_label_by_paths(catalog, &labels.names, file.text, kiln_folder_of(path).text);
+    if (!catalog->names.count) {
+        catalog->classes = labels.classes;
+        catalog->names = labels.names;
+        labels.names = (kiln_strings){0};
+    }
+    kiln_faults_move(&catalog->faults, &labels.faults);
+    kiln_catalog_free(&labels);
+}
+
 static bool read_settings(kiln_faults *faults, const char *path, kiln_data_file *out)
 {
     *out = (kiln_data_file){path};
@@ -127,6 +152,7 @@ void kiln_read_darknet_data(kiln_catalog *catalog, const char *path)
     if (read_settings(&catalog->faults, path, &file)) {
         read_classes(catalog, path, file.settings);
         read_splits(catalog, path, file.settings);
+        read_labels(catalog, path, &file.settings[LABELS]);
     }
     kiln_data_file_close(&file);
 }

@@ -210,13 +210,21 @@ static void add_images(kiln_catalog *catalog, const contents *all)
     note_label_files(catalog, all);
 }
 
+static bool add_without_label_files(kiln_catalog *catalog, const contents *all)
+{
+    return add_coco_files(catalog, all) ||
+           kiln_add_class_folders(catalog, all->folder,
+                                  &(kiln_strings){all->files.items, all->own});
+}
+
 void kiln_read_folder_contents(kiln_catalog *catalog, const char *folder)
 {
     contents all = {folder};
     catalog->may_hold_out = true;
     if (list_contents(catalog, &all)) {
         if (catalog->names.count == 0) find_names(catalog, &all);
-        if (!add_lists(catalog, &all) && (has_label_files(&all) || !add_coco_files(catalog, &all)))
+        if (!add_lists(catalog, &all) &&
+            (has_label_files(&all) || !add_without_label_files(catalog, &all)))
             add_images(catalog, &all);
     }
     kiln_strings_free(&all.files);

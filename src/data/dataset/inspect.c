@@ -184,6 +184,7 @@ static void inspect(void *context, size_t index)
     const inspection *job = context;
     kiln_entry *entry = &job->catalog->entries.items[index];
     read_image(entry, job->decode);
+    if (job->catalog->whole_images) return;
     if (!entry->from_coco) kiln_read_label_file(entry);
     if (entry->width && entry->from_coco) check_stated_size(entry);
     if (entry->width && !entry->from_coco && !entry->label_path)

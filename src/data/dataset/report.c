@@ -5,16 +5,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+static kiln_status check_classes(const kiln_catalog *catalog, const kiln_model_info *model,
+                                 kiln_error *err)
+{
+    const char *const *names = (const char *const *)catalog->names.items;
+    KILN_TRY(kiln_dataset_suits(!catalog->whole_images, model->is_detector, err));
+    if (!model->classes || !catalog->classes) return KILN_OK;
+    if (model->is_detector) return kiln_classes_agree(model, catalog->classes, names, err);
+    int *numbers = calloc(catalog->classes, sizeof *numbers);
+    if (!numbers) return kiln_out_of_memory(err);
+    const kiln_status status = kiln_match_classes(model, catalog->classes, names, numbers, err);
+    free(numbers);
+    return status;
+}
+
 static void check_against_model(kiln_catalog *catalog, const kiln_model_info *model,
                                 const char *path)
 {
     kiln_error err;
-    const char *const *names = (const char *const *)catalog->names.items;
-    if (!model->is_detector)
-        kiln_add_error(&catalog->faults, "model", "the model is not a detector");
-    else if (model->classes && catalog->classes)
-        kiln_went_well(&catalog->faults, "model",
-                       kiln_classes_agree(model, catalog->classes, names, &err), &err);
+    kiln_went_well(&catalog->faults, "model", check_classes(catalog, model, &err), &err);
 
     const float least_pixels = 2;
     size_t tiny = 0;
@@ -101,6 +110,7 @@ static bool take_census(kiln_catalog *catalog, kiln_dataset_report *out)
             out->by_class[entry->labels.items[j].class_id].boxes[entry->split]++;
     }
     out->shared = catalog->shared;
+    out->whole_images = catalog->whole_images;
     out->errors = catalog->faults.errors;
     out->warnings = catalog->faults.list.count - out->errors;
     out->faults = catalog->faults.list.items;

@@ -32,6 +32,21 @@ static bool separate_extremes(kiln_catalog *catalog, bool with_boxes)
     return lowest != highest;
 }
 
+/* A class that has few images may have lost all of them. */
+static void keep_classes_in_training(kiln_catalog *catalog)
+{
+    bool *trained = calloc(catalog->classes + 1, sizeof *trained);
+    if (!kiln_allocated(&catalog->faults, trained)) return;
+    for (kiln_split split = KILN_TRAIN; split <= KILN_VALID; split++)
+        for (size_t i = 0; i < catalog->entries.count; i++) {
+            kiln_entry *entry = &catalog->entries.items[i];
+            if (entry->split != split || trained[entry->labels.items->class_id]) continue;
+            entry->split = KILN_TRAIN;
+            trained[entry->labels.items->class_id] = true;
+        }
+    free(trained);
+}
+
 /* An image's side depends on its name alone, so it stays as others are added. */
 static void hold_out(kiln_catalog *catalog)
 {
@@ -41,6 +56,7 @@ static void hold_out(kiln_catalog *catalog)
         if (entry->split == KILN_TRAIN && entry->draw < share) entry->split = KILN_VALID;
     }
     if (!separate_extremes(catalog, true)) separate_extremes(catalog, false);
+    if (catalog->whole_images) keep_classes_in_training(catalog);
     catalog->held_out = count_splits(catalog).images[KILN_VALID];
 }
 
@@ -70,7 +86,8 @@ static void judge_empty_splits(kiln_catalog *catalog, const tally *counts, const
         kiln_add_error(faults, "no-boxes",
                        "%s: there are no labels at all; an image such as %s needs a .txt file of "
                        "the same name, beside it or in labels/ beside images/, with a line "
-                       "\"class x y width height\" for each object",
+                       "\"class x y width height\" for each object; a classifier needs a folder of "
+                       "images for each class",
                        path, catalog->entries.items[0].path);
         return;
     }
@@ -98,8 +115,8 @@ static void find_unused_classes(kiln_catalog *catalog, const char *path)
     for (int i = 0; i < catalog->classes; i++)
         if (!used[i])
             kiln_add_warning(&catalog->faults, "class-unused",
-                             "%s: class %d (%s) has no box in the train split", path, i,
-                             catalog->names.items[i]);
+                             "%s: class %d (%s) has no %s in the train split", path, i,
+                             catalog->names.items[i], catalog->whole_images ? "image" : "box");
     free(used);
 }
 
@@ -109,6 +126,16 @@ static int by_identity(const void *left, const void *right)
     if (a->identity != b->identity) return a->identity < b->identity ? -1 : 1;
     if (a->split != b->split) return a->split < b->split ? -1 : 1;
     return (a > b) - (a < b);
+}
+
+static void compare_classes(kiln_catalog *catalog, const kiln_entry *a, const kiln_entry *b)
+{
+    if (!a->labels.count || !b->labels.count) return;
+    const int first = a->labels.items->class_id, second = b->labels.items->class_id;
+    if (first != second)
+        kiln_add_warning(&catalog->faults, "two-classes",
+                         "%s, of the class %s, is the same image as %s, of the class %s", a->path,
+                         catalog->names.items[first], b->path, catalog->names.items[second]);
 }
 
 static void find_shared_images(kiln_catalog *catalog)
@@ -127,7 +154,9 @@ static void find_shared_images(kiln_catalog *catalog)
         original[sorted[i] - entries] = sorted[first];
     }
     for (size_t i = 0; i < count; i++) {
-        if (!entries[i].identity || original[i]->split == entries[i].split) continue;
+        if (!entries[i].identity) continue;
+        if (catalog->whole_images) compare_classes(catalog, &entries[i], original[i]);
+        if (original[i]->split == entries[i].split) continue;
         catalog->shared++;
         kiln_add_warning(&catalog->faults, "shared",
                          "%s in %s is the same image as %s in %s, which flatters the score",
