@@ -8,19 +8,29 @@ typedef int32_t words __attribute__((vector_size(16)));
 
 enum { LANES = 4 };
 
+static int32_t word_at(const uint8_t *bytes)
+{
+    int32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+static floats low_bytes(words of)
+{
+    return __builtin_convertvector(of & 255, floats) / 255;
+}
+
 /* A word at each pixel holds its three bytes, so shifts part the channels. The last word reaches
  * one byte into the next pixel. Returns how many pixels it did. */
 static size_t fill_rgb(float *values, size_t pixels, const uint8_t *bytes)
 {
     size_t done = 0;
     for (; done + LANES < pixels; done += LANES) {
-        int32_t at[LANES];
-        for (int i = 0; i < LANES; i++)
-            memcpy(&at[i], bytes + 3 * (done + i), sizeof *at);
-        const words rgb = {at[0], at[1], at[2], at[3]};
-        for (int c = 0; c < 3; c++)
-            *(floats *)(values + c * pixels + done) =
-                __builtin_convertvector(rgb >> 8 * c & 255, floats) / 255;
+        const uint8_t *at = bytes + 3 * done;
+        const words rgb = {word_at(at), word_at(at + 3), word_at(at + 6), word_at(at + 9)};
+        *(floats *)(values + done) = low_bytes(rgb);
+        *(floats *)(values + pixels + done) = low_bytes(rgb >> 8);
+        *(floats *)(values + 2 * pixels + done) = low_bytes(rgb >> 16);
     }
     return done;
 }

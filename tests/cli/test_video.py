@@ -149,7 +149,7 @@ def test_a_pipe_loses_no_frame_and_no_earlier_recording(model):
 
 
 def test_a_live_stream_drops_frames_and_ends(model, server):
-    """Its results are read only once all is sent, which is more than any buffer on the way holds."""
+    """Its results are read once all is sent, which is more than any buffer on the way holds."""
     count, image = 3000, Image.open(write_spots("a.png", (160, 120)))
     frame = b"FRAME\n" + b"".join(band.tobytes() for band in image.convert("YCbCr").split())
     run = start(model, f"tcp://me:secret@127.0.0.1:{server.getsockname()[1]}", pipesize=4096)
