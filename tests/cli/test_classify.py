@@ -1,13 +1,14 @@
 """Classifiers: running them, their data sets, judging them and training them."""
 
 import math
+import re
 import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import kiln, read_lines
+from support import darknet, kiln, read_lines
 
 COLOURS = ["red", "lime", "blue"]
 
@@ -229,3 +230,44 @@ def test_a_built_in_classifier_is_chosen_and_learns(side, built_in):
     assert kiln("eval", "run", "set", "--json=-").json["top1"] == 1
     assert kiln("classify", "run", path).out.startswith(f"{path}: blue\n")
     assert kiln("train", "set", "--out=run", "--resume", "--json=-").json["top1"] == 1
+
+
+def write_colour_lists(**tints):
+    """Four images of each colour, for Darknet. `tints` paints a class in another colour."""
+    paths = [paint(f"set/{n}_{c}.png", tints.get(c, c), 20 + n) for c in COLOURS for n in range(4)]
+    Path("all.list").write_text("\n".join(paths))
+    Path("set.data").write_text("train=all.list\nvalid=all.list\nlabels=palette.names\ntop=2\n")
+    return "set.data"
+
+
+def test_darknet_predicts_and_validates(palette):
+    files = [write_colour_lists(lime="#ff8000"), palette, "palette.weights"]
+    best, other = math.exp(4) / (math.exp(4) + 2), 1 / (math.exp(4) + 2)
+    size, timing, *lines = darknet(
+        "classifier", "predict", *files, "set/0_blue.png"
+    ).out.splitlines()
+    assert size == "8 8"
+    assert re.fullmatch(r"set/0_blue.png: Predicted in \d+\.\d{6} milli-seconds\.", timing)
+    guesses = [re.fullmatch(r"(\w+): (0\.\d{6})", line).groups() for line in lines]
+    assert [name for name, _ in guesses] == ["blue", "red"]
+    assert [float(score) for _, score in guesses] == pytest.approx([best, other], abs=2e-3)
+
+    piped = darknet("classifier", "predict", *files, "-t", 1, stdin=Path("all.list").read_bytes())
+    assert re.findall(r"(\w+): 0\.\d+\nEnter Image Path: ", piped.out) == ["red"] * 8 + ["blue"] * 4
+
+    running = darknet("classifier", "valid", *files).out.splitlines()
+    assert running[3] == "3: top 1: 1.000000, top 2: 1.000000"
+    assert running[11:] == ["11: top 1: 0.666667, top 2: 1.000000"]
+
+
+def test_darknet_trains_a_classifier(palette):
+    recipe = "[net]\nbatch=4\nmax_batches=120\nlearning_rate=0.1\nmin_crop=8\nmax_crop=8"
+    Path("net.cfg").write_text(PALETTE_CFG.replace("[net]", recipe))
+    files = [write_colour_lists(), "net.cfg"]
+    out = darknet("classifier", "train", *files, "-topk", "-dont_show").out
+    line = r"^120, 40.000: \S+, \S+ avg, 0.100000 rate, \S+ seconds, 480 images, \S+ hours left$"
+    assert re.search(line, out, re.M)
+    assert out.count("\n accuracy top2 = 1.000000 \n") == 2
+    assert sorted(path.stem for path in Path("backup").iterdir()) == ["net_final", "net_last"]
+    judged = darknet("classifier", "valid", *files, "backup/net_final.weights")
+    assert judged.out.endswith("11: top 1: 1.000000, top 2: 1.000000\n")

@@ -88,9 +88,10 @@ static kiln_status score_classifier(run *t, kiln_model *model, const kiln_run_op
     kiln_classifier_free(classifier);
     KILN_TRY(status);
     printf("\n accuracy top%d = %f \n", t->top, accuracy.top_k);
-    (void)step;
+    const bool noted = KILN_PUSH(t->course.top1, (point){step, accuracy.top1}) &&
+                       (t->top != 5 || KILN_PUSH(t->course.top5, (point){step, accuracy.top_k}));
     kiln_accuracy_free(&accuracy);
-    return KILN_OK;
+    return noted ? KILN_OK : kiln_out_of_memory(err);
 }
 
 static kiln_status score_detector(run *t, kiln_model *model, const kiln_run_options *options,
