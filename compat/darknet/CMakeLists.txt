@@ -23,7 +23,7 @@ set_property(TARGET darknet darknet_library APPEND PROPERTY BUILD_RPATH ${CMAKE_
 # In bin/, lib/ and include/ they would take the place of a real Darknet unasked.
 include(GNUInstallDirs)
 set(folder ${CMAKE_INSTALL_LIBDIR}/kiln/darknet)
-set_property(TARGET darknet darknet_library PROPERTY INSTALL_RPATH
-  $ORIGIN/.. $ORIGIN/../.. ${CMAKE_INSTALL_FULL_LIBDIR}/kiln ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(TARGET darknet darknet_library PROPERTY INSTALL_RPATH $ORIGIN/../..
+             ${CMAKE_INSTALL_FULL_LIBDIR})
 install(TARGETS darknet darknet_library DESTINATION ${folder})
 install(FILES darknet.h DESTINATION ${folder})
