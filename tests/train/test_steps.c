@@ -102,8 +102,34 @@ static void a_classifier_follows_darknets_deltas(void **state)
         }
 }
 
+static void stopbackward_holds_earlier_layers_until_its_step(void **state)
+{
+    static const struct {
+        const char *key;
+        int step;
+        bool learns;
+    } cases[] = {
+        {"stopbackward=1", 8, false}, {"stopbackward=4", 3, false}, {"stopbackward=4", 4, true}};
+    const test_devices *devices = *state;
+    for (int d = 0; d < devices->count; d++)
+        for (int i = 0; i < KILN_LENGTH(cases); i++) {
+            const test_text layers = test_replace("[conv]\nfilters=4\n[conv]\nfilters=4\nKEY\n["
+                                                  "conv]\nfilters=5\n[avgpool]\n[softmax]",
+                                                  "KEY", cases[i].key);
+            kiln_model *model = model_of("", layers.text);
+            take_step(model, devices->at[d], cases[i].step);
+            assert_int_equal(*values_of(model, "0.bias") != 0, cases[i].learns);
+            assert_int_equal(*values_of(model, "1.bias") != 0, cases[i].learns);
+            assert_true(*values_of(model, "2.bias") != 0);
+            kiln_model_free(model);
+        }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_classifier_follows_darknets_deltas)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_classifier_follows_darknets_deltas),
+        cmocka_unit_test(stopbackward_holds_earlier_layers_until_its_step),
+    };
     return cmocka_run_group_tests(tests, test_set_up_devices, test_tear_down_devices);
 }

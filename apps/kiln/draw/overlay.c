@@ -9,6 +9,7 @@
 enum {
     MOST_LABELS = 100, /* more would only hide each other, so weaker boxes go without */
     SMALLEST_FONT = 10,
+    EASY_FONT = 14,
     SMALLEST_PICTURE = 160,
 };
 
@@ -40,9 +41,12 @@ static colour text_colour_on(colour background)
     return colour_of_hex(brightness > 0.53 ? 0x101418 : 0xffffff);
 }
 
-static style style_for(double width, double height)
+/* `object` is the usual side of a box. Labels shrink with it, or they would bury the small objects
+ * of a large picture. */
+static style style_for(double width, double height, double object)
 {
-    const double font = fmax(SMALLEST_FONT, round(sqrt(width * height) / 44));
+    const double fitting = fmin(sqrt(width * height) / 44, fmax(object / 6, EASY_FONT));
+    const double font = fmax(SMALLEST_FONT, round(fitting));
     return (style){width, height, font, round(font / 6), round(font / 4)};
 }
 
@@ -113,10 +117,10 @@ static void draw_label(cairo_t *cr, const label *tag, colour c, const style *loo
     cairo_new_path(cr);
 }
 
-void overlay_draw(cairo_t *cr, const kiln_image *image, double zoom, kiln_detections found,
-                  const char *const *names)
+static void draw(cairo_t *cr, const kiln_image *image, double zoom, double object,
+                 kiln_detections found, const char *const *names)
 {
-    const style look = style_for(image->width * zoom, image->height * zoom);
+    const style look = style_for(image->width * zoom, image->height * zoom, object * zoom);
     cairo_save(cr);
     cairo_scale(cr, zoom, zoom);
     canvas_paint_image(cr, image);
@@ -143,6 +147,15 @@ void overlay_draw(cairo_t *cr, const kiln_image *image, double zoom, kiln_detect
     }
 }
 
+void overlay_draw(cairo_t *cr, const kiln_image *image, double zoom, kiln_detections found,
+                  const char *const *names)
+{
+    double logs = 0;
+    for (int i = 0; i < found.count; i++)
+        logs += log1p((double)found.items[i].width * found.items[i].height) / 2 / found.count;
+    draw(cr, image, zoom, exp(logs), found, names);
+}
+
 kiln_status overlay_save(const kiln_image *image, kiln_detections found, const char *const *names,
                          const char *path, kiln_error *err)
 {
@@ -159,7 +172,7 @@ kiln_status overlay_paint(const kiln_image *image, kiln_detections found, const 
 {
     if (!found.count) return KILN_OK;
     cairo_t *cr = canvas_create(image->width, image->height);
-    overlay_draw(cr, image, 1, found, names);
+    draw(cr, image, 1, INFINITY, found, names); /* labels keep their size from frame to frame */
     const kiln_status status = canvas_copy_to_image(cr, image, err);
     cairo_destroy(cr);
     return status;
