@@ -101,7 +101,7 @@ const command bench_command = {
     .description = "Times a model from an input on the device to its raw heads. A model without\n"
                    "weights gets random ones.\n\n"
                    "MODEL is a Darknet .cfg, a folder that 'kiln train' wrote, a built-in model\n"
-                   "(such as nano), or a .dnnmark file of layers.\n",
+                   "(such as nano), an .onnx file, or a .dnnmark file of layers.\n",
     .example = "small --batch 8 --layers",
     .options = {{OPTION_TRAIN, "time training steps, or forward and backward passes"},
                 {OPTION_LAYERS},

@@ -109,6 +109,7 @@ const command classify_command = {
     .options = {{OPTION_TOP},
                 {OPTION_WEIGHTS},
                 {OPTION_NAMES},
+                {OPTION_PREPROCESS},
                 {OPTION_SIZE},
                 {OPTION_BATCH},
                 {OPTION_DEVICE},

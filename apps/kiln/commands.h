@@ -7,8 +7,8 @@ extern const command bench_command, check_command, classify_command, demo_comman
     devices_command, eval_command, info_command, run_command, train_command;
 
 #define MODEL_HELP                                                                                 \
-    "MODEL is a folder that 'kiln train' wrote, or a Darknet .cfg with its .weights\n"             \
-    "and .names beside it.\n"
+    "MODEL is a folder that 'kiln train' wrote, a Darknet .cfg with its .weights and\n"            \
+    ".names beside it, or an .onnx file.\n"
 
 #define DATA_HELP                                                                                  \
     "DATA is a folder of images with YOLO labels, a Darknet .data file, an\n"                      \

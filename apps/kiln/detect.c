@@ -155,6 +155,7 @@ const command detect_command = {
                 {OPTION_FRAMES},
                 {OPTION_WEIGHTS},
                 {OPTION_NAMES},
+                {OPTION_PREPROCESS},
                 {OPTION_SIZE},
                 {OPTION_BATCH},
                 {OPTION_DEVICE},

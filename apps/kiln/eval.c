@@ -174,6 +174,7 @@ const command eval_command = {
                 {OPTION_TOP, "the k of a classifier's top-k accuracy (default: 5)"},
                 {OPTION_WEIGHTS},
                 {OPTION_NAMES},
+                {OPTION_PREPROCESS},
                 {OPTION_SIZE},
                 {OPTION_BATCH},
                 {OPTION_DEVICE},

@@ -91,9 +91,10 @@ const command info_command = {
     .name = "info",
     .operands = {"MODEL"},
     .summary = "show a model's layers",
-    .description = "Shows a model's layers with their sizes and work. It needs no weights.\n\n"
-                   "MODEL is a Darknet .cfg, a folder that 'kiln train' wrote, or a built-in\n"
-                   "model: nano, small, classifier or thumbnail.\n",
+    .description =
+        "Shows a model's layers with their sizes and work. It needs no weights.\n\n"
+        "MODEL is a Darknet .cfg, an .onnx file, a folder that 'kiln train' wrote, or a\n"
+        "built-in model: nano, small, classifier or thumbnail.\n",
     .example = "nano --size 640x384",
     .options = {{OPTION_NAMES}, {OPTION_SIZE}, {OPTION_JSON}},
     .run = describe,

@@ -1,8 +1,19 @@
+#include "base/file.h"
 #include "base/view.h"
 #include "cli/console.h"
 #include "cli/setup.h"
 #include "commands.h"
 #include "formats/npy.h"
+
+/* An ONNX model's constants, such as a detector's grid, are made for the size it is loaded at. */
+static arguments sized_for(const arguments *args, const kiln_shape *input)
+{
+    arguments sized = *args;
+    if (kiln_has_extension(args->operands[0], ".onnx") && input->rank >= 2)
+        sized.size =
+            (input_size){(int)input->dims[input->rank - 1], (int)input->dims[input->rank - 2]};
+    return sized;
+}
 
 static kiln_status run_tensor(const arguments *args, report *results, kiln_error *err)
 {
@@ -12,7 +23,8 @@ static kiln_status run_tensor(const arguments *args, report *results, kiln_error
     const kiln_run_options options = run_options(args);
 
     kiln_status status = kiln_npy_read(args->input, &input, err);
-    if (!status) status = load_model(args, KILN_WEIGHTS_REQUIRED, &model, err);
+    const arguments sized = sized_for(args, &input.shape);
+    if (!status) status = load_model(&sized, KILN_WEIGHTS_REQUIRED, &model, err);
     if (!status) status = kiln_device_open(args->device, args->threads, &device, err);
     if (!status)
         status = kiln_model_run(model, device, &options, &input, args->layer, &output, err);

@@ -13,6 +13,13 @@ typedef enum kiln_weights_policy {
     KILN_WEIGHTS_NONE,     /* only the description; such a model cannot run */
 } kiln_weights_policy;
 
+/* How images become the input of an ONNX model; docs/onnx.md has the details. */
+typedef enum kiln_preprocess {
+    KILN_PREPROCESS_STATED, /* as the file says; one that does not cannot detect or classify */
+    KILN_PREPROCESS_IMAGENET,
+    KILN_PREPROCESS_YOLO,
+} kiln_preprocess;
+
 /* Zero means the default in every field. */
 typedef struct kiln_model_options {
     const char *weights, *names; /* default: beside the cfg, with the same stem */
@@ -20,6 +27,7 @@ typedef struct kiln_model_options {
     int width, height; /* default: the model's own */
     uint64_t seed;     /* for random weights */
     kiln_notices notices;
+    kiln_preprocess preprocess;
 } kiln_model_options;
 
 typedef struct kiln_model_info {
@@ -39,8 +47,9 @@ typedef struct kiln_layer_info {
     double flops;
 } kiln_layer_info;
 
-/* `source` is a .cfg file, a folder that training wrote, or a built-in name; `options` may be NULL.
- * Threads may run one model at the same time, each on its own device, unless it is training. */
+/* `source` is a .cfg or .onnx file, a folder that training wrote, or a built-in name; `options` may
+ * be NULL. Threads may run one model at the same time, each on its own device, unless it is
+ * training. */
 KILN_API kiln_status kiln_model_load(const char *source, const kiln_model_options *options,
                                      kiln_model **out, kiln_error *err);
 KILN_API void kiln_model_free(kiln_model *model);

@@ -2,6 +2,7 @@
 
 #include "formats/darknet/darknet.h"
 #include "formats/names.h"
+#include "formats/onnx/onnx.h"
 #include "formats/source.h"
 
 #include <stdlib.h>
@@ -59,6 +60,16 @@ static kiln_status load_weights(kiln_model *model, const kiln_source *source,
     return KILN_OK;
 }
 
+static kiln_status load_onnx(kiln_model *model, const kiln_source *source,
+                             const kiln_model_options *options, const kiln_adaptation *adaptation,
+                             kiln_error *err)
+{
+    KILN_TRY(kiln_onnx_load(source->cfg.text, options, model, err));
+    if (adaptation->classes || options->policy == KILN_WEIGHTS_START)
+        return kiln_fail(err, KILN_UNSUPPORTED, "%s", model->recipe.obstacle.message);
+    return model->info.names ? KILN_OK : load_names(model, source, options->names, adaptation, err);
+}
+
 static kiln_status load(kiln_model *model, const char *name, const kiln_model_options *options,
                         const kiln_adaptation *adaptation, kiln_error *err)
 {
@@ -67,6 +78,15 @@ static kiln_status load(kiln_model *model, const char *name, const kiln_model_op
         return kiln_fail(err, KILN_INVALID, "%d is not a policy for weights", options->policy);
     kiln_source source;
     KILN_TRY(kiln_source_find(name, &source, err));
+    if ((unsigned)options->preprocess > KILN_PREPROCESS_YOLO)
+        return kiln_fail(err, KILN_INVALID, "%d is not a kind of preprocessing",
+                         options->preprocess);
+    if (kiln_has_extension(source.cfg.text, ".onnx"))
+        return load_onnx(model, &source, options, adaptation, err);
+    if (options->preprocess)
+        return kiln_fail(err, KILN_INVALID,
+                         "%s says how its images are prepared; --preprocess is for ONNX models",
+                         source.cfg.text);
     model->built_in = source.text != NULL;
     KILN_TRY(kiln_darknet_load(source.cfg.text, source.text, options, adaptation, model, err));
     KILN_TRY(load_names(model, &source, options->names, adaptation, err));
@@ -109,7 +129,8 @@ void kiln_model_free(kiln_model *model)
 kiln_status kiln_model_save(kiln_model *model, const char *folder, kiln_error *err)
 {
     if (!model->params.host)
-        return kiln_fail(err, KILN_INVALID, "a model that was loaded without weights cannot be saved");
+        return kiln_fail(err, KILN_INVALID,
+                         "a model that was loaded without weights cannot be saved");
     KILN_TRY(kiln_params_fetch(&model->params, err));
     KILN_TRY(kiln_make_folder(folder, err));
     return model->format->save(model, folder, err);
@@ -136,6 +157,7 @@ kiln_status kiln_model_build(const kiln_model *model, kiln_graph *g,
 void kiln_built_release(kiln_built *built)
 {
     free(built->layers);
+    free(built->other_outputs.items);
     free(built->tracked.items);
     *built = (kiln_built){0};
 }

@@ -78,9 +78,11 @@ typedef struct kiln_tracked {
 /* The network as it stands in one graph. */
 typedef struct kiln_built {
     kiln_value output;
-    kiln_value *layers; /* the output of each */
+    KILN_LIST(kiln_value) other_outputs; /* of a file that has several */
+    kiln_value *layers;                  /* the output of each */
     kiln_built_head heads[KILN_MAX_HEADS];
     int head_count;
+    kiln_value boxes; /* of a detector with no heads, which decodes its own: kiln_decoded's rows */
     kiln_built_classes classes;
     KILN_LIST(kiln_tracked) tracked;
 } kiln_built;
@@ -106,7 +108,8 @@ struct kiln_model {
     kiln_model_info info;
     kiln_layer_info *layers;
     kiln_preprocessing preprocessing;
-    bool gives_logits; /* a classifier whose output becomes scores only through a softmax */
+    bool lacks_preprocessing; /* neither its file nor the caller said what that is */
+    bool gives_logits;        /* a classifier whose output becomes scores only through a softmax */
     kiln_suppression suppression;
     kiln_recipe recipe;
     bool built_in;

@@ -11,8 +11,6 @@ static kiln_status beside_cfg(kiln_source *source, kiln_error *err)
     if (kiln_has_extension(cfg, ".weights"))
         return kiln_fail(err, KILN_INVALID,
                          "%s holds only weights; the model is the cfg that goes with them", cfg);
-    if (kiln_has_extension(cfg, ".onnx"))
-        return kiln_fail(err, KILN_UNSUPPORTED, "%s: Kiln does not read ONNX models yet", cfg);
     KILN_TRY(kiln_path_format(&source->weights, err, "%.*s.weights", stem, cfg));
     return kiln_path_format(&source->names, err, "%.*s.names", stem, cfg);
 }

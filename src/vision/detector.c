@@ -18,8 +18,14 @@ struct kiln_detector {
 
 void kiln_decode_heads(kiln_graph *g, const kiln_model *model, const kiln_built *built)
 {
-    (void)model;
     const kiln_value threshold = kiln_graph_input(g, KILN_F32, KILN_SHAPE(1));
+    if (built->boxes) {
+        const kiln_value scores = kiln_slice(g, built->boxes, 2, 4, model->info.classes);
+        const kiln_value best = kiln_reduce(g, KILN_MAXIMUM, scores, 1u << 2);
+        const kiln_shape shape = kiln_shape_of(g, best);
+        kiln_graph_output(g, kiln_reshape(g, best, KILN_SHAPE(shape.dims[0], shape.dims[1])));
+        kiln_graph_output(g, built->boxes);
+    }
     for (int h = 0; h < built->head_count; h++) {
         g->layer = built->heads[h].layer;
         const kiln_decoded decoded =
@@ -36,8 +42,9 @@ kiln_status kiln_detector_create(kiln_model *model, kiln_device *device,
     *out = NULL;
     if (!model->info.is_detector)
         return kiln_fail(err, KILN_INVALID, "the model is not a detector: %s",
-                         model->info.classes ? "it is a classifier"
-                                             : "its cfg has no [yolo] or [region] layer");
+                         model->info.classes
+                             ? "it is a classifier"
+                             : "it does not end in a head such as [yolo], or in boxes");
     kiln_detector *d = calloc(1, sizeof *d);
     if (!d) return kiln_out_of_memory(err);
     d->per_class = calloc(model->info.classes + 1, sizeof(int));

@@ -20,7 +20,7 @@ static void give_all(kiln_graph *g, const kiln_model *model, const kiln_built *b
     const kiln_shape shape = kiln_shape_of(g, built->output);
     const kiln_value flat = kiln_reshape(g, built->output, KILN_SHAPE(kiln_shape_count(&shape)));
     kiln_graph_output(g, kiln_keep_wide(g, flat));
-    if (built->head_count) kiln_decode_heads(g, model, built);
+    if (model->info.is_detector) kiln_decode_heads(g, model, built);
 }
 
 kiln_status kiln_forward_create(kiln_model *model, kiln_device *device, int batch,

@@ -13,6 +13,8 @@ static void choose_outputs(kiln_graph *g, const kiln_built *built, int layer)
     for (int h = 0; layer == RAW_HEADS && h < built->head_count; h++)
         kiln_graph_output(g, built->heads[h].raw);
     if (!g->outputs.count) kiln_graph_output(g, layer < 0 ? built->output : built->layers[layer]);
+    for (size_t i = 0; layer == RAW_HEADS && i < built->other_outputs.count; i++)
+        kiln_graph_output(g, built->other_outputs.items[i]);
 }
 
 static kiln_status plan_network(kiln_model *model, kiln_device *device,
@@ -76,8 +78,9 @@ static kiln_status read_output(kiln_plan *plan, kiln_device *device, bool batche
     const kiln_view result = kiln_plan_output(plan, 0);
     out->values = malloc((size_t)kiln_count(&result) * sizeof(float));
     if (!out->values) return kiln_out_of_memory(err);
-    out->shape.rank = result.shape.rank - !batched;
-    memcpy(out->shape.dims, result.shape.dims + !batched, out->shape.rank * sizeof(int64_t));
+    const bool drops_batch = !batched && result.shape.rank > 1 && result.shape.dims[0] == 1;
+    out->shape.rank = result.shape.rank - drops_batch;
+    memcpy(out->shape.dims, result.shape.dims + drops_batch, out->shape.rank * sizeof(int64_t));
     const kiln_view host = kiln_view_dense(out->values, KILN_F32, &result.shape);
     return kiln_device_read(device, &host, &result, err);
 }

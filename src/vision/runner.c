@@ -90,6 +90,10 @@ kiln_status kiln_runner_open(kiln_runner *r, kiln_model *model, kiln_device *dev
                              const kiln_run_options *options, kiln_ending *ending, kiln_error *err)
 {
     KILN_TRY(set_up(r, model, device, options, ending, err));
+    if (model->lacks_preprocessing)
+        return kiln_fail(err, KILN_INVALID,
+                         "the model does not say how to prepare its images; give --preprocess "
+                         "imagenet or --preprocess yolo, whichever it was trained with");
     return make_plan(r, err);
 }
 

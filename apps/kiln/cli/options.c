@@ -157,6 +157,8 @@ const option all_options[OPTION_COUNT] = {
                         "most overlap within a class (default: 0.45)"},
     [OPTION_PRECISION] = {"--precision", "auto|f32|f16|bf16", read_choice, FIELD(precision),
                           "the type of a GPU's feature maps (auto: 16 bits)", KILN_PRECISION_AUTO},
+    [OPTION_PREPROCESS] = {"--preprocess", "imagenet|yolo", read_choice, FIELD(preprocess),
+                           "how an ONNX model wants its images prepared", KILN_PREPROCESS_IMAGENET},
     [OPTION_RESUME] = {"--resume", NULL, read_flag, FIELD(resume),
                        "go on with the run in --out, or with the latest one"},
     [OPTION_ROOFLINE] = {"--roofline", "FILE.png", read_text, FIELD(bench.roofline),

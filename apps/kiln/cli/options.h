@@ -25,6 +25,7 @@ typedef enum option_id {
     OPTION_OUTPUT,
     OPTION_OVERLAP,
     OPTION_PRECISION,
+    OPTION_PREPROCESS,
     OPTION_RESUME,
     OPTION_ROOFLINE,
     OPTION_SAVE_LABELS,
@@ -56,8 +57,9 @@ typedef struct arguments {
     int operand_count;
     const char *device, *input, *json, *model, *names, *out, *output, *weights;
     int batch, layer, steps, threads, top;
-    int precision; /* a kiln_precision */
-    int split;     /* a kiln_split */
+    int precision;  /* a kiln_precision */
+    int preprocess; /* a kiln_preprocess */
+    int split;      /* a kiln_split */
     input_size size;
     uint64_t seed;
     kiln_detect_options detect;

@@ -20,6 +20,7 @@ kiln_status load_model(const arguments *args, kiln_weights_policy policy, kiln_m
         .width = args->size.width,
         .height = args->size.height,
         .notices = printed_notices(),
+        .preprocess = args->preprocess,
     };
     return kiln_model_load(source, &options, out, err);
 }
