@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -121,6 +122,17 @@ kiln_status kiln_output_open(const char *path, kiln_output *out, kiln_error *err
     return out->stream ? KILN_OK : kiln_fail_errno(err, "write", path);
 }
 
+/* Makes a new name outlast a loss of power. Not every file system can, so it is only tried. */
+static void sync_folder_of(const char *path)
+{
+    kiln_path folder;
+    kiln_path_format(&folder, NULL, "%.*s.", (int)(kiln_path_name(path) - path), path);
+    const int handle = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (handle < 0) return;
+    fsync(handle);
+    close(handle);
+}
+
 kiln_status kiln_output_commit(kiln_output *output, kiln_error *err)
 {
     FILE *stream = output->stream;
@@ -129,6 +141,7 @@ kiln_status kiln_output_commit(kiln_output *output, kiln_error *err)
                          (!renames || ((output->expendable || fsync(fileno(stream)) == 0) &&
                                        rename(output->temporary.text, output->path.text) == 0));
     const kiln_status status = written ? KILN_OK : kiln_fail_errno(err, "write", output->path.text);
+    if (written && renames && !output->expendable) sync_folder_of(output->path.text);
     if (written) output->temporary.text[0] = 0;
     kiln_output_discard(output);
     return status;

@@ -40,12 +40,23 @@ void kiln_lines_close(kiln_lines *lines)
     *lines = (kiln_lines){0};
 }
 
+/* Of the blank that starts the text, in bytes; 0 if none does. */
+static size_t blank_length(const char *text)
+{
+    return *text == ' ' || *text == '\t' ? 1 : strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
+}
+
 char *kiln_trim(char *text)
 {
-    text += strspn(text, " \t");
-    size_t length = strlen(text);
-    while (length && (text[length - 1] == ' ' || text[length - 1] == '\t'))
-        text[--length] = 0;
+    while (blank_length(text))
+        text += blank_length(text);
+    char *end = text;
+    for (char *at = text; *at;)
+        if (blank_length(at))
+            at += blank_length(at);
+        else
+            end = ++at;
+    *end = 0;
     return text;
 }
 

@@ -26,7 +26,7 @@ kiln_status kiln_lines_open(const char *path, kiln_lines *out, kiln_error *err);
 char *kiln_lines_next(kiln_lines *lines);
 void kiln_lines_close(kiln_lines *lines);
 
-/* Cuts spaces and tabs from both ends, in place. */
+/* Cuts spaces, tabs and no-break spaces from both ends, in place. */
 char *kiln_trim(char *text);
 
 bool kiln_is_utf8(const char *text);

@@ -55,7 +55,7 @@ kiln_status kiln_adder_init(kiln_adder *adder, kiln_ranks *ranks, const kiln_buf
         return kiln_fail(err, KILN_UNSUPPORTED, "KILN_COLLECTIVE is nccl, but %s", why_not.message);
 
     const bool stages = !adder->link && !on_host;
-    kiln_notify(notices, "each step adds up %.1f MB of gradients over %s%s%s",
+    kiln_notify(notices, "each step adds up %.3g MB of gradients over %s%s%s",
                 (double)values->bytes / 1e6, adder->link ? "NCCL" : "MPI", stages ? ", as " : "",
                 stages ? why_not.message : "");
     if (stages)

@@ -1,6 +1,7 @@
 #include "train/folder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -9,15 +10,18 @@ static const char *const run_files[] = {KILN_CHECKPOINT_NAME, "model.weights",
                                         "model.cfg",          "model.names",
                                         "log.jsonl",          KILN_BEST_NAME "/model.weights"};
 
-static void remove_unfinished(const kiln_run_folder *folder)
+static void remove_unfinished(int parent, const char *name)
 {
-    for (const struct dirent *entry; (entry = readdir(folder->listing));)
+    const int handle = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = handle < 0 ? NULL : fdopendir(handle);
+    if (!listing) return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
         for (int i = 0; i < KILN_LENGTH(run_files); i++) {
             kiln_path pattern;
             kiln_path_format(&pattern, NULL, "%s.[0-9]*.part", run_files[i]);
-            if (fnmatch(pattern.text, entry->d_name, 0) == 0)
-                unlinkat(dirfd(folder->listing), entry->d_name, 0);
+            if (fnmatch(pattern.text, entry->d_name, 0) == 0) unlinkat(handle, entry->d_name, 0);
         }
+    closedir(listing);
 }
 
 kiln_status kiln_folder_claim(kiln_run_folder *folder, const char *path, bool resumes,
@@ -34,7 +38,8 @@ kiln_status kiln_folder_claim(kiln_run_folder *folder, const char *path, bool re
         if (faccessat(handle, run_files[i], F_OK, 0) == 0)
             return kiln_fail(err, KILN_INVALID, "%s already holds %s; %schoose another folder",
                              path, run_files[i], i == 0 ? "resume that run, or " : "");
-    remove_unfinished(folder);
+    remove_unfinished(handle, ".");
+    remove_unfinished(handle, KILN_BEST_NAME);
     return KILN_OK;
 }
 

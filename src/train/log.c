@@ -38,6 +38,13 @@ kiln_status kiln_log_write(kiln_log *log, const char *line, kiln_error *err)
                : KILN_OK;
 }
 
+kiln_status kiln_log_sync(kiln_log *log, kiln_error *err)
+{
+    return log->stream && fsync(fileno(log->stream)) != 0
+               ? kiln_fail_errno(err, "write", log->path.text)
+               : KILN_OK;
+}
+
 void kiln_log_close(kiln_log *log)
 {
     if (log->stream) fclose(log->stream);

@@ -16,4 +16,7 @@ kiln_status kiln_log_append(kiln_log *log, const kiln_progress *progress, kiln_e
 
 /* For a run that logs other things. `line` has its own ending. */
 kiln_status kiln_log_write(kiln_log *log, const char *line, kiln_error *err);
+
+/* Call it before a checkpoint, so that the log on the disk never has fewer steps. */
+kiln_status kiln_log_sync(kiln_log *log, kiln_error *err);
 void kiln_log_close(kiln_log *log);

@@ -109,6 +109,7 @@ static kiln_status save(run *r, kiln_error *err)
     r->state.notes[0] = (kiln_metadata){"data_hash", r->data_mark};
     r->state.notes[1] =
         (kiln_metadata){"precision", r->precision == KILN_PRECISION_F32 ? "f32" : "auto"};
+    KILN_TRY(kiln_log_sync(&r->log, err));
     KILN_TRY(kiln_checkpoint_write(r->checkpoint.text, &r->state,
                                    kiln_stepper_optimiser(r->stepper), err));
     r->saved = kiln_now();
@@ -277,7 +278,8 @@ static kiln_status loop(run *r, kiln_error *err)
         KILN_TRY(kiln_ranks_spread(r->options->ranks, &due, sizeof due, err));
         while (p->step < step - (due.validates || due.saves || r->stopping ? 0 : lead))
             KILN_TRY(report_next_step(r, due.validates && p->step + 1 == step, err));
-        if (due.saves || r->stopping) KILN_TRY(save(r, err));
+        /* A run that resumed without knowing its best score would replace that model. */
+        if (due.saves || r->stopping || p->best_step == step) KILN_TRY(save(r, err));
     }
     return KILN_OK;
 }

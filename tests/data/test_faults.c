@@ -4,7 +4,7 @@
 
 #define LINE "0 0.5 0.5 0.2 0.4\n"
 #define DATA "classes=1\ntrain=t.txt\nvalid=v.txt\n"
-#define CROWD "{\"image_id\": 7, \"category_id\": 1, \"iscrowd\": 1}"
+#define CROWD "{\"image_id\": 7, \"category_id\": 1, \"iscrowd\": \"1\"}"
 #define CAT CATEGORY(1, "cat", "")
 
 static kiln_error err;
@@ -86,6 +86,12 @@ static const example errors[] = {
     {"d.yaml", "indent with spaces, not tabs", {{"d.yaml", "names:\n\t0: a"}}},
     TEXT("d.yaml", "", ":1: expected the keys"),
     TEXT("train.json", "{\n\"images\": [", ":2: this is not valid JSON"),
+    TEXT("train.json", "{\"annotations\": [\n{},\n{\n\"a\" 1}]}", ":4: this is not valid JSON"),
+    TEXT("train.json", "{\"annotations\": [\n{}", ":2: this is not valid JSON: it is cut short"),
+    TEXT("train.json", "{\"a\": 1,\n}", ":2: this is not valid JSON: a key in quotes expected"),
+    TEXT("train.json", "{}\n{}", ":2: this is not valid JSON: there is more after its end"),
+    TEXT("x.data", "", ":1: expected the keys train and valid"),
+    JSON(BOX(1, 0, 0, 9, "n/a"), ": annotations[0]: bbox must be four numbers"),
     TEXT("train.json", "[]", ":1: COCO JSON has the arrays"),
     JSON(BOX(2, 0, 0, 9, 9), ": annotations[0]: category \"2\" is not among the classes"),
     JSON(BOX(1, 0, 0, 9), ": annotations[0]: bbox must be four numbers"),

@@ -76,7 +76,7 @@ static void darknet_data(void **state)
 static void darknet_data_saved_on_windows(void **state)
 {
     (void)state;
-    ENTER_TREE({"my set/x.data", "\xef\xbb\xbf# mine\r\nclasses\t= 2 # pets\r\n\r\n"
+    ENTER_TREE({"my set/x.data", "\xef\xbb\xbf# mine\r\nclasses\t=\xc2\xa0 2 # pets\r\n\r\n"
                                  "train = lists\\my train.txt \r\nvalid=\"lists/v.txt\""},
                {"my set/x.names", "\xef\xbb\xbf"
                                   "cat \r\n\r\nbig dog\r\n\r\n"},
@@ -158,6 +158,13 @@ static void coco(void **state)
     assert_opens_clean(".");
     assert_string_equal(describe("annotations/instances_val2017.json").text,
                         "big dog, train: valid: b 200x100 (0 0.5 0.5 1 1) test: ");
+
+    ENTER_TREE(
+        {"train.json", COCO("a.jpg", CATEGORY(1, " cat", "") "," CATEGORY(2, "big\\ndog ", ""),
+                            BOX("1", "80", "30", "40", "40.0") "," BOX(2.0, 0, 50, 100, 50))},
+        {"val.json", COCO("b.jpg", CATEGORY(1, "big dog", ""), BOX(1, 0, 0, 200, 100))}, {"a.jpg"},
+        {"b.jpg"});
+    assert_opens_clean(".");
 
 #define PETS                                                                                       \
     CATEGORY(0, "pets", "none") "," CATEGORY(1, "cat", "pets") "," CATEGORY(2, "big dog", "pets")

@@ -75,8 +75,11 @@ static bool is_header(const table *t)
 static kiln_status take_numbers(table *t, kiln_error *err)
 {
     if (t->fields.count != t->columns)
-        return kiln_fail(err, KILN_BAD_FILE, "it has %zu fields, but line %d has %zu",
-                         t->fields.count, t->first_line, t->columns);
+        return kiln_fail(err, KILN_BAD_FILE, "it has %zu fields, but line %d has %zu%s",
+                         t->fields.count, t->first_line, t->columns,
+                         t->values.count                ? ""
+                         : t->fields.count > t->columns ? "; skip any lines above the table"
+                                                        : "; is a column empty?");
     for (size_t i = 0; i < t->columns; i++) {
         const char *field = t->fields.items[i];
         double value;

@@ -4,6 +4,7 @@
 #include "formats/names.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 void kiln_state_classes(kiln_catalog *catalog, const char *count, const char *file, int line)
@@ -20,16 +21,21 @@ void kiln_state_classes(kiln_catalog *catalog, const char *count, const char *fi
     kiln_error_set(&catalog->classes_source, "%s:%d", file, line);
 }
 
+char *kiln_tidy_class_name(char *name)
+{
+    for (char *at = name; (at = strpbrk(at, "\r\n"));)
+        *at = ' ';
+    return kiln_trim(name);
+}
+
 void kiln_add_class_name(kiln_catalog *catalog, const char *name)
 {
-    char number[24];
+    char number[24], *copy = strdup(name);
     kiln_format(number, sizeof number, "%zu", catalog->names.count);
-    kiln_strings *names = &catalog->names;
-    if (!kiln_allocated(&catalog->faults, !kiln_strings_add(names, *name ? name : number, NULL)))
-        return;
-    /* A model's names are saved one a line. */
-    for (char *at = names->items[names->count - 1]; (at = strpbrk(at, "\r\n"));)
-        *at = ' ';
+    const char *tidy = copy ? kiln_tidy_class_name(copy) : NULL;
+    kiln_allocated(&catalog->faults,
+                   tidy && !kiln_strings_add(&catalog->names, *tidy ? tidy : number, NULL));
+    free(copy);
 }
 
 void kiln_finish_names(kiln_catalog *catalog, const char *file)

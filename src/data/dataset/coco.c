@@ -1,8 +1,8 @@
 /* COCO's JSON. A parsed document has no line numbers, so faults give positions in its arrays. */
 #include "base/text.h"
 #include "data/dataset/catalog.h"
+#include "data/dataset/coco_file.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,8 +10,8 @@ typedef struct reading {
     kiln_catalog *catalog;
     kiln_faults *faults;
     const char *path;
-    json_t *images, *annotations, *categories;
     json_t *entry_of_image, *class_of_category; /* hash tables from ids */
+    kiln_coco_file json;
 } reading;
 
 typedef struct id_text {
@@ -19,15 +19,19 @@ typedef struct id_text {
 } id_text;
 
 /* Tools write ids as 7, 7.0 and "7". Empty if there is none. */
-static id_text id_in(const json_t *object, const char *key)
+static id_text id_of(const json_t *value)
 {
-    const json_t *value = json_object_get(object, key);
     id_text id = {""};
     if (json_is_integer(value))
         kiln_format(id.text, sizeof id.text, "%lld", (long long)json_integer_value(value));
     if (json_is_real(value)) kiln_format(id.text, sizeof id.text, "%.17g", json_real_value(value));
     if (json_is_string(value)) kiln_format(id.text, sizeof id.text, "%s", json_string_value(value));
     return id;
+}
+
+static id_text id_in(const json_t *object)
+{
+    return id_of(json_object_get(object, "id"));
 }
 
 static const char *text_in(const json_t *object, const char *key)
@@ -45,30 +49,29 @@ static void remember(reading *file, json_t *table, const char *key, size_t value
 /* Roboflow lists the project itself as category 0, above the real ones. */
 static bool is_project_name(const reading *file, const json_t *category)
 {
-    if (strcmp(id_in(category, "id").text, "0") != 0 ||
+    if (strcmp(id_in(category).text, "0") != 0 ||
         strcmp(text_in(category, "supercategory"), "none") != 0 ||
-        strcmp(text_in(json_array_get(file->categories, 1), "supercategory"),
+        strcmp(text_in(json_array_get(file->json.categories, 1), "supercategory"),
                text_in(category, "name")) != 0)
         return false;
-    for (size_t i = 0; i < json_array_size(file->annotations); i++)
-        if (strcmp(id_in(json_array_get(file->annotations, i), "category_id").text, "0") == 0)
-            return false;
+    for (size_t i = 0; i < file->json.annotations.count; i++)
+        if (strcmp(id_of(file->json.annotations.items[i].category_id).text, "0") == 0) return false;
     return true;
 }
 
 static int by_id(const void *left, const void *right)
 {
-    const id_text a = id_in(*(json_t *const *)left, "id"), b = id_in(*(json_t *const *)right, "id");
+    const id_text a = id_in(*(json_t *const *)left), b = id_in(*(json_t *const *)right);
     return strverscmp(a.text, b.text);
 }
 
 static void name_classes(reading *file, size_t first)
 {
-    const size_t count = json_array_size(file->categories) - first;
+    const size_t count = json_array_size(file->json.categories) - first;
     const json_t **sorted = calloc(count + 1, sizeof(json_t *));
     if (!kiln_allocated(file->faults, sorted)) return;
     for (size_t i = 0; i < count; i++)
-        sorted[i] = json_array_get(file->categories, first + i);
+        sorted[i] = json_array_get(file->json.categories, first + i);
     qsort(sorted, count, sizeof(json_t *), by_id);
     for (size_t i = 0; i < count; i++)
         kiln_add_class_name(file->catalog, text_in(sorted[i], "name"));
@@ -80,7 +83,7 @@ static void name_classes(reading *file, size_t first)
 static void read_categories(reading *file)
 {
     const kiln_strings *names = &file->catalog->names;
-    const size_t first = is_project_name(file, json_array_get(file->categories, 0));
+    const size_t first = is_project_name(file, json_array_get(file->json.categories, 0));
     if (names->count == 0) name_classes(file, first);
     json_t *class_of_name = json_object();
     for (size_t i = 0; i < names->count; i++) {
@@ -89,16 +92,19 @@ static void read_categories(reading *file)
                            file->path, names->items[i]);
         remember(file, class_of_name, names->items[i], i);
     }
-    for (size_t i = first; i < json_array_size(file->categories); i++) {
-        const json_t *category = json_array_get(file->categories, i);
-        const id_text id = id_in(category, "id");
-        const json_t *class_id = json_object_get(class_of_name, text_in(category, "name"));
-        if (!id.text[0] || !*text_in(category, "name") ||
-            json_object_get(file->class_of_category, id.text))
+    for (size_t i = first; i < json_array_size(file->json.categories); i++) {
+        const json_t *category = json_array_get(file->json.categories, i);
+        const id_text id = id_in(category);
+        char *written = strdup(text_in(category, "name"));
+        if (!kiln_allocated(file->faults, written)) break;
+        const char *name = kiln_tidy_class_name(written);
+        const json_t *class_id = json_object_get(class_of_name, name);
+        if (!id.text[0] || !*name || json_object_get(file->class_of_category, id.text))
             kiln_add_error(file->faults, "classes",
                            "%s: categories[%zu] needs a name and an id of its own", file->path, i);
         else if (class_id)
             remember(file, file->class_of_category, id.text, (size_t)json_integer_value(class_id));
+        free(written);
     }
     json_decref(class_of_name);
 }
@@ -114,9 +120,9 @@ static int images_found_in(const reading *file, const char *folder)
     enum { TRIED = 32 };
     int found = 0;
     kiln_path path;
-    for (size_t i = 0; i < KILN_MIN(json_array_size(file->images), (size_t)TRIED); i++)
-        found +=
-            image_path(folder, json_array_get(file->images, i), &path) && kiln_is_file(path.text);
+    for (size_t i = 0; i < KILN_MIN(json_array_size(file->json.images), (size_t)TRIED); i++)
+        found += image_path(folder, json_array_get(file->json.images, i), &path) &&
+                 kiln_is_file(path.text);
     return found;
 }
 
@@ -151,13 +157,13 @@ static void read_images(reading *file, kiln_split split)
 {
     const kiln_path folder = find_image_folder(file);
     const char *source = kiln_keep_source(file->catalog, file->path);
-    for (size_t i = 0; source && i < json_array_size(file->images); i++) {
-        const json_t *image = json_array_get(file->images, i);
-        const id_text id = id_in(image, "id");
-        const double width = json_number_value(json_object_get(image, "width"));
-        const double height = json_number_value(json_object_get(image, "height"));
+    for (size_t i = 0; source && i < json_array_size(file->json.images); i++) {
+        const json_t *image = json_array_get(file->json.images, i);
+        const id_text id = id_in(image);
+        const double width = kiln_coco_number(json_object_get(image, "width"));
+        const double height = kiln_coco_number(json_object_get(image, "height"));
         kiln_path path;
-        if (!image_path(folder.text, image, &path) || width < 1 || height < 1 || !id.text[0] ||
+        if (!image_path(folder.text, image, &path) || !(width >= 1 && height >= 1) || !id.text[0] ||
             json_object_get(file->entry_of_image, id.text)) {
             kiln_add_error(file->faults, "syntax",
                            "%s: images[%zu] needs a file_name, a width, a height and an id of its "
@@ -178,13 +184,10 @@ static void read_images(reading *file, kiln_split split)
 
 static void read_annotation(reading *file, size_t index)
 {
-    json_t *annotation = json_array_get(file->annotations, index);
-    const id_text image = id_in(annotation, "image_id"),
-                  category = id_in(annotation, "category_id");
+    const kiln_coco_annotation *annotation = &file->json.annotations.items[index];
+    const id_text image = id_of(annotation->image_id), category = id_of(annotation->category_id);
     const json_t *entry_number = json_object_get(file->entry_of_image, image.text);
     const json_t *class_id = json_object_get(file->class_of_category, category.text);
-    const json_t *crowd = json_object_get(annotation, "iscrowd");
-    double left, top, width, height;
     if (!entry_number) {
         kiln_add_error(file->faults, "syntax", "%s: annotations[%zu]: no image has the id \"%s\"",
                        file->path, index, image.text);
@@ -192,15 +195,17 @@ static void read_annotation(reading *file, size_t index)
         kiln_add_error(file->faults, "class-range",
                        "%s: annotations[%zu]: category \"%s\" is not among the classes of %s",
                        file->path, index, category.text, file->catalog->classes_source.message);
-    } else if (json_is_true(crowd) || json_number_value(crowd) != 0) {
+    } else if (annotation->is_crowd) {
         kiln_add_warning(file->faults, "crowd", "%s: annotations[%zu]: a crowd region is left out",
                          file->path, index);
-    } else if (json_unpack(annotation, "{s:[FFFF!]}", "bbox", &left, &top, &width, &height)) {
+    } else if (!annotation->has_box) {
         kiln_add_error(file->faults, "syntax",
                        "%s: annotations[%zu]: bbox must be four numbers: left, top, width, height",
                        file->path, index);
     } else {
         kiln_entry *entry = &file->catalog->entries.items[json_integer_value(entry_number)];
+        const double left = annotation->box[0], top = annotation->box[1],
+                     width = annotation->box[2], height = annotation->box[3];
         const kiln_written_box box = {json_number_value(class_id),
                                       (left + width / 2) / entry->stated_width,
                                       (top + height / 2) / entry->stated_height,
@@ -211,44 +216,18 @@ static void read_annotation(reading *file, size_t index)
     }
 }
 
-static json_t *load(kiln_faults *faults, const char *path)
-{
-    kiln_error err;
-    kiln_lines lines;
-    if (!kiln_went_well(faults, "syntax", kiln_lines_open(path, &lines, &err), &err)) return NULL;
-    json_error_t problem;
-    json_t *document = json_loads(lines.next, 0, &problem);
-    if (!document)
-        kiln_add_error(faults, "syntax", "%s:%d: this is not valid JSON: %s", path, problem.line,
-                       problem.text);
-    kiln_lines_close(&lines);
-    return document;
-}
-
 void kiln_read_coco(kiln_catalog *catalog, const char *path, kiln_split split)
 {
-    json_t *document = load(&catalog->faults, path);
-    if (!document) return;
-    reading file = {catalog,
-                    &catalog->faults,
-                    path,
-                    json_object_get(document, "images"),
-                    json_object_get(document, "annotations"),
-                    json_object_get(document, "categories"),
-                    json_object(),
-                    json_object()};
-    if (json_is_array(file.images) && json_is_array(file.categories)) {
+    reading file = {catalog, &catalog->faults, path, json_object(), json_object()};
+    if (kiln_coco_file_read(file.faults, path, &file.json)) {
         read_categories(&file);
         read_images(&file, split);
-        for (size_t i = 0; i < json_array_size(file.annotations); i++)
+        for (size_t i = 0; i < file.json.annotations.count; i++)
             read_annotation(&file, i);
-    } else {
-        kiln_add_error(file.faults, "syntax",
-                       "%s:1: COCO JSON has the arrays images, annotations and categories", path);
     }
     json_decref(file.entry_of_image);
     json_decref(file.class_of_category);
-    json_decref(document);
+    kiln_coco_file_free(&file.json);
 }
 
 kiln_split kiln_split_of_coco(const char *path)

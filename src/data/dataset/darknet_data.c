@@ -153,6 +153,10 @@ void kiln_read_darknet_data(kiln_catalog *catalog, const char *path)
         read_classes(catalog, path, file.settings);
         read_splits(catalog, path, file.settings);
         read_labels(catalog, path, &file.settings[LABELS]);
+        const setting *given = file.settings;
+        if (!given[KILN_TRAIN].value && !given[KILN_VALID].value && !given[KILN_TEST].value)
+            kiln_add_error(&catalog->faults, "syntax", "%s:1: expected the keys train and valid",
+                           path);
     }
     kiln_data_file_close(&file);
 }

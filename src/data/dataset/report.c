@@ -57,18 +57,33 @@ static void insist_on_train(kiln_catalog *catalog, const char *path)
                          "%s: there is no train split, so this serves only for evaluation", path);
 }
 
-static int rising(const void *left, const void *right)
+/* The value with `below` others under it, found a byte at a time, as floats that are not negative
+ * are in the order of their bits. */
+static float value_of_rank(const float *values, size_t count, size_t below)
 {
-    const float a = *(const float *)left, b = *(const float *)right;
-    return (a > b) - (a < b);
+    uint32_t found = 0, known = 0;
+    for (int shift = 24; shift >= 0; known |= 255u << shift, shift -= 8) {
+        size_t tally[256] = {0};
+        for (size_t i = 0; i < count; i++) {
+            uint32_t bits;
+            memcpy(&bits, &values[i], sizeof bits);
+            if ((bits & known) == found) tally[bits >> shift & 255]++;
+        }
+        uint32_t byte = 0;
+        while (tally[byte] <= below)
+            below -= tally[byte++];
+        found |= byte << shift;
+    }
+    float value;
+    memcpy(&value, &found, sizeof value);
+    return value;
 }
 
-static void take_quantiles(float *values, size_t count, float out[KILN_QUANTILES])
+static void take_quantiles(const float *values, size_t count, float out[KILN_QUANTILES])
 {
     static const double shares[KILN_QUANTILES] = {0, 0.05, 0.5, 0.95, 1};
-    qsort(values, count, sizeof *values, rising);
     for (int i = 0; count && i < KILN_QUANTILES; i++)
-        out[i] = values[(size_t)(shares[i] * (double)(count - 1) + 0.5)];
+        out[i] = value_of_rank(values, count, (size_t)(shares[i] * (double)(count - 1) + 0.5));
 }
 
 static bool measure_boxes(const kiln_catalog *catalog, kiln_dataset_report *out)
