@@ -1,8 +1,9 @@
 """Shows how time and memory grow from 10,000 images to 100,000, and prints a Markdown table.
 
 The images are 32x24 JPEGs with 7 boxes each, so that Kiln's own work is not hidden by decoding.
-They take about 1 GB of a temporary folder. Each figure is the least of several rounds, with the
-files in the page cache. The exit status is 1 if wall time or memory grows more than tenfold.
+Training validates on the same 100 images at either size. The files take about 1 GB of a temporary
+folder. Each figure is the least of several rounds, with the files in the page cache. The exit
+status is 1 if wall time or memory grows more than tenfold. It needs GNU time.
 """
 
 import argparse
@@ -24,7 +25,7 @@ JOBS = {
     "`kiln check`, a folder": ["check", "images"],
     "`kiln check`, COCO JSON": ["check", "train.json"],
     "`kiln train`, 10 steps of `nano` at 64x64": [
-        *["train", "images", "--model=nano", "--size=64", "--steps=10", "--device=cpu"],
+        *["train", "data.yaml", "--model=nano", "--size=64", "--steps=10", "--device=cpu"],
         "--out=run",
     ],
 }
@@ -51,6 +52,8 @@ def write_data(folder: Path, count: int) -> None:
         (folder / "images" / f"{name}.txt").write_text("".join(lines))
     categories = [{"id": i, "name": f"class {i}"} for i in range(CLASSES)]
     coco = {"images": images, "annotations": annotations, "categories": categories}
+    (folder / "valid.txt").write_text("".join(f"images/{n:06}.jpg\n" for n in range(100)))
+    (folder / "data.yaml").write_text("train: images\nval: valid.txt\n")
     (folder / "train.json").write_text(json.dumps(coco))
 
 

@@ -78,18 +78,27 @@ def read_checkpoint(folder: str) -> tuple[dict[str, str], dict[str, np.ndarray]]
     }
 
 
-def logged(folder: str, field: str) -> list[float]:
-    return [line[field] for line in read_lines(f"{folder}/log.jsonl")]
+def logged(folder: str, field: str) -> list[float | None]:
+    return [line.get(field) for line in read_lines(f"{folder}/log.jsonl")]
 
 
 @contextmanager
 def running(command: list[str], folder: str) -> Iterator[subprocess.Popen[str]]:
-    """Gives the process once the run's log has grown."""
-    log = Path(folder, "log.jsonl")
-    before = log.stat().st_size if log.exists() else 0
+    """Gives the process once it has logged a step. Resuming cuts the log back first, so a line
+    added to its end shows when the process has opened it."""
+    log, mark = Path(folder, "log.jsonl"), "unfinished"
+    step = 0
+    if log.exists():
+        step = int(read_checkpoint(folder)[0]["step"])
+        log.write_text(log.read_text() + mark)
+
+    def has_logged() -> bool:
+        text = log.read_text() if log.exists() else ""
+        return not text.endswith(mark) and text.count("\n") > step
+
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            while process.poll() is None and not (log.exists() and log.stat().st_size > before):
+            while process.poll() is None and not has_logged():
                 time.sleep(0.005)
             yield process
         finally:

@@ -5,17 +5,13 @@ import pty
 import shlex
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+from runs import logged, running
 from support import KILN, TIMEOUT, count_colours, kiln, read_lines, write_dataset
 
 SMALL = ["--model=nano", "--size=64", "--batch=2"]
-
-
-def logged_steps(folder):
-    return [line["step"] for line in read_lines(f"{folder}/log.jsonl")]
 
 
 def test_train_then_eval_and_detect(data):
@@ -23,7 +19,7 @@ def test_train_then_eval_and_detect(data):
     [summary] = read_lines("my run/end.json")
     assert summary["steps"] == 12
     assert summary["seconds"] > 0
-    assert logged_steps("my run") == list(range(1, 13))
+    assert logged("my run", "step") == list(range(1, 13))
     assert Path("my run/model.names").read_text() == "red\nblue\n"
     assert count_colours("my run/chart.png") > 100
     assert "\r" not in result.err
@@ -50,16 +46,9 @@ def test_each_run_gets_a_new_folder(data):
 
 def stop_after_a_step(number, *args):
     """Sends the signal once the log has grown, and returns the last line of stderr."""
-    log = Path("runs/train/log.jsonl")
-    before = log.stat().st_size if log.exists() else 0
-    with subprocess.Popen([KILN, *args], stderr=subprocess.PIPE, text=True) as process:
-        try:
-            while process.poll() is None and not (log.exists() and log.stat().st_size > before):
-                time.sleep(0.01)
-            process.send_signal(number)
-            messages = process.communicate(timeout=TIMEOUT)[1]
-        finally:
-            process.kill()
+    with running([KILN, *args], "runs/train") as process:
+        process.send_signal(number)
+        messages = process.communicate(timeout=TIMEOUT)[1]
     assert process.returncode == 1, messages
     return messages.splitlines()[-1]
 
@@ -67,14 +56,14 @@ def stop_after_a_step(number, *args):
 def test_signals_stop_a_run_that_can_go_on():
     data = write_dataset("it's data")
     message = stop_after_a_step(signal.SIGINT, "train", data, *SMALL, "--steps=1000000")
-    first_stop = logged_steps("runs/train")[-1]
+    first_stop = logged("runs/train", "step")[-1]
     assert f"stopped at step {first_stop} of 1000000" in message
     assert Path("runs/train/chart.png").exists()
 
     _, *advice = shlex.split(message.split("go on with: ")[1])
     stop_after_a_step(signal.SIGTERM, *advice)
     stop_after_a_step(signal.SIGINT, "train", data, "--resume")
-    steps = logged_steps("runs/train")
+    steps = logged("runs/train", "step")
     assert steps == list(range(1, len(steps) + 1))
     assert steps[-1] > first_stop
 

@@ -193,6 +193,7 @@ static void labels_in_any_spelling(void **state)
 {
     (void)state;
     assert_labels_read_as_a("0,0.5,0.5,0.2,0.4\n# a remark\n1, .25, .75, +.5, .5 # another\n");
+    assert_labels_read_as_a("0.0 0,5 0,5 0,2 0,4\n1 0,25 0,75 0,5 0,5, # from a.jpg\n");
     /* Rounding has put the second box just outside. */
     assert_labels_read_as_a("0 0.5 0.5 0.2 0.4\n1 0.248 0.752 0.504 0.504\n");
 

@@ -52,16 +52,25 @@ int kiln_find_label_files(const char *image, kiln_path *first, kiln_path *second
 
 enum { COLUMNS = 5 };
 
-/* Leaves spaces between the columns and points in the numbers. */
+static int count_words(const char *line)
+{
+    int count = 0;
+    for (; *(line += strspn(line, " ")) && *line != '#'; line += strcspn(line, " "))
+        count++;
+    return count;
+}
+
+/* Leaves spaces between the columns and points in the numbers. Commas separate the columns only
+ * where nothing else does. */
 static void normalise(char *line)
 {
     for (char *at = line; (at = strstr(at, "\xc2\xa0"));) /* a no-break space */
         at[0] = at[1] = ' ';
-    const bool has_points = strchr(line, '.');
-    for (char *at = line; *at; at++) {
-        if (*at == '\t' || *at == ';') *at = ' ';
-        if (*at == ',') *at = has_points || at[1] == ' ' ? ' ' : '.';
-    }
+    for (char *at = line; (at = strpbrk(at, "\t;"));)
+        *at = ' ';
+    const bool decimal = count_words(line) >= COLUMNS || !strchr(line, '.');
+    for (char *at = line; (at = strchr(at, ','));)
+        *at = decimal && at[1] >= '0' && at[1] <= '9' ? '.' : ' ';
 }
 
 /* Returns the number of columns, or -1 with *misfit at one that is no number. */
