@@ -13,6 +13,11 @@ enum { FEWEST_SAMPLES = 3, MOST_SAMPLES = 41, LAUNCHES_RECORDED = 6 };
 /* A prime, so that the images of a batch differ. */
 enum { NOISE_PERIOD = 65521 };
 
+static double spread_of(const double *sorted, int count)
+{
+    return sorted[count - 1 - count / 4] - sorted[count / 4];
+}
+
 /* A device is given a head start, so that the sample does not begin with an idle wait. */
 static kiln_status sample(kiln_device *device, kiln_work *work, void *argument, int calls,
                           kiln_event *events, double *ms, kiln_error *err)
@@ -47,7 +52,7 @@ kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument,
     kiln_event_release(&events[1]);
     if (status) return status;
     out->ms = kiln_median(times, count);
-    out->spread_ms = times[count - 1 - count / 4] - times[count / 4];
+    out->spread_ms = spread_of(times, count);
     out->fastest_ms = times[0];
     out->slowest_ms = times[count - 1];
     return KILN_OK;
@@ -142,12 +147,53 @@ static double bytes_moved(const kiln_call *call)
     return bytes;
 }
 
+typedef struct laps {
+    kiln_plan *plan;
+    double (*ms)[MOST_SAMPLES]; /* for each step */
+    int count;
+} laps;
+
+static kiln_status run_lap(void *argument, kiln_error *err)
+{
+    laps *l = argument;
+    for (size_t s = 0; s < l->plan->steps.count; s++) {
+        const kiln_step *step = &l->plan->steps.items[s];
+        if (step->constant) continue;
+        const double start = kiln_now();
+        KILN_TRY(kiln_invoke(l->plan->device, step->launch.tactic.kernel->run, &step->launch, err));
+        l->ms[s][l->count] = 1e3 * (kiln_now() - start);
+    }
+    l->count++;
+    return KILN_OK;
+}
+
+/* Repeated alone, a CPU kernel would find its filters in the cache, which in a network it does not.
+ */
+static kiln_status time_in_order(kiln_plan *plan, kiln_kernel_time *times, kiln_error *err)
+{
+    laps l = {plan, calloc(plan->steps.count + 1, sizeof *l.ms)};
+    if (!l.ms) return kiln_out_of_memory(err);
+    kiln_status status = KILN_OK;
+    for (const double end = kiln_now() + 1;
+         !status && l.count < MOST_SAMPLES && (l.count < FEWEST_SAMPLES || kiln_now() < end);)
+        status = kiln_device_perform(plan->device, run_lap, &l, err);
+    for (size_t s = 0; s < plan->steps.count && !status; s++) {
+        if (plan->steps.items[s].constant) continue;
+        times->ms = kiln_median(l.ms[s], l.count);
+        times++->spread_ms = spread_of(l.ms[s], l.count);
+    }
+    free(l.ms);
+    return status;
+}
+
 kiln_status kiln_plan_time_kernels(kiln_plan *plan, kiln_timing *out, kiln_error *err)
 {
     kiln_kernel_time *kernels =
         reallocarray(out->kernels, out->kernel_count + plan->steps.count + 1, sizeof *kernels);
     if (!kernels) return kiln_out_of_memory(err);
     out->kernels = kernels;
+    kiln_kernel_time *first = kernels + out->kernel_count;
+    const bool on_host = plan->device->backend->is_host;
     for (size_t s = 0; s < plan->steps.count; s++) {
         const kiln_step *step = &plan->steps.items[s];
         const kiln_call *call = &step->launch.call;
@@ -157,8 +203,7 @@ kiln_status kiln_plan_time_kernels(kiln_plan *plan, kiln_timing *out, kiln_error
         *time = (kiln_kernel_time){.label = kiln_label_launch(&step->launch, step->node->layer),
                                    .flops = op->flops ? op->flops(call) : 0,
                                    .bytes = bytes_moved(call)};
-        KILN_TRY(time_launch(plan->device, &step->launch, plan->device->backend->is_host ? 10 : 1,
-                             time, err));
+        if (!on_host) KILN_TRY(time_launch(plan->device, &step->launch, 1, time, err));
     }
-    return KILN_OK;
+    return on_host ? time_in_order(plan, first, err) : KILN_OK;
 }

@@ -1,60 +1,137 @@
-/* Convolution with one filter for each channel. A task is a block of pixels. */
+/* Convolution with one filter for each channel. A vector of channels keeps its filters in registers
+ * while the window slides along a row, so each input pixel is loaded once for a row of results. */
 #include "backend/cpu/kernels/multiply.h"
 
-enum { BLOCK = 64, TOGETHER = 8, MOST_TAPS = 49 };
+enum { WIDEST = 7, PRODUCTS_IN_TASK = 16384 };
 
 typedef struct job {
     kiln_convolution c;
-    float *bias, *zeros, *filters; /* the last are tap by tap */
-    int width;
+    kiln_epilogue epilogue;
+    float *bias, *filters; /* the last are tap by tap */
+    const float *zeros;    /* a row to read above and below the map */
+    int width, tasks;
 } job;
+
+static size_t filter_floats(const kiln_convolution *c)
+{
+    return KILN_ROUND_UP((size_t)padded(c->groups) * kiln_taps(&c->window), 16);
+}
 
 static size_t packed_floats(const kiln_convolution *c)
 {
-    return kiln_bias_floats(c) + (size_t)padded(c->groups) * (kiln_taps(&c->window) + 1);
+    return kiln_bias_floats(c) + filter_floats(c) +
+           KILN_ROUND_UP(c->x.width * c->x.pixel + LANES, 16);
 }
 
-/* `vectors` of channels for a few pixels, so that each pointer and filter loaded serves several. */
-HOT void convolve(const job *j, const float *const *rows, int count, int first, const int vectors,
-                  float *out)
+static const float *input_row(const job *j, int n, int y, int tap)
 {
-    const int taps = kiln_taps(&j->c.window), height = REGISTERS == 32 ? TOGETHER : TOGETHER / 2;
-    for (int start = 0; start < count; start += height) {
-        const int i = KILN_MIN(start, count - height); /* the last ones overlap */
-        vec sums[TOGETHER][2] = {{{0}}};
-        for (int tap = 0; tap < taps; tap++)
-            UNROLLED_FOR (int m = 0; m < height; m++) {
-                const float *x = rows[tap * count + i + m] + first;
-                UNROLLED_FOR (int v = 0; v < vectors * LANES; v += LANES)
-                    sums[m][v / LANES] +=
-                        load(x + v) * load(j->filters + (size_t)tap * j->width + first + v);
-            }
-        UNROLLED_FOR (int m = 0; m < height; m++)
-            UNROLLED_FOR (int v = 0; v < vectors; v++)
-                store(out + (ptrdiff_t)((i + m) * vectors + v) * LANES, sums[m][v]);
+    const int64_t row = kiln_tap(&j->c.window, 0, y, tap);
+    return row >= 0 && row < j->c.x.height ? kiln_map_pixel(&j->c.x, n, (int)row, 0) : j->zeros;
+}
+
+/* `open[q]` is the sum of the window that began q steps ago. */
+HOT void add_column(vec *open, const float *const *rows, int64_t at, const vec *taps,
+                    const int phase, const int size, const int stride)
+{
+    UNROLLED_FOR (int r = 0; r < size; r++) {
+        const vec value = load(rows[r] + at);
+        UNROLLED_FOR (int s = phase; s < size; s += stride)
+            open[s / stride] += value * taps[r * size + s];
     }
+}
+
+/* Channels from `k` on, for output rows `first` up to `end`, counted through the batch. */
+HOT void slide(kiln_activation f, const job *j, int k, int first, int end, const int size,
+               const int stride)
+{
+    const kiln_convolution *c = &j->c;
+    const kiln_epilogue e = j->epilogue;
+    const kiln_target_step across = kiln_step_across(c);
+    const int last = (size - 1) / stride, width = c->y.width, channels = c->groups - k;
+    const int64_t pixel = c->x.pixel;
+    const uint64_t row_floats = c->x.width * pixel;
+    const vec bias = load(e.bias + k);
+    vec taps[WIDEST * WIDEST];
+    UNROLLED_FOR (int r = 0; r < size; r++)
+        UNROLLED_FOR (int s = 0; s < size; s++)
+            taps[r * size + s] = load(j->filters + (ptrdiff_t)(r * size + s) * j->width + k);
+    for (int n = first / c->y.height, y = first % c->y.height; first < end; first++) {
+        const float *rows[WIDEST];
+        vec open[WIDEST];
+        UNROLLED_FOR (int r = 0; r < size; r++)
+            rows[r] = input_row(j, n, y, r) + k, open[r] = bias;
+        kiln_target target = kiln_aim(c, n, y, 0);
+        int64_t at = -c->window.pad_before[1] * pixel;
+        for (int x = -last; x < width; x++) {
+            UNROLLED_FOR (int phase = 0; phase < stride; phase++, at += pixel)
+                if (__builtin_expect((uint64_t)at < row_floats, 1))
+                    add_column(open, rows, at, taps, phase, size, stride);
+            if (__builtin_expect(x >= 0, 1)) {
+                const vec value = activate(f, open[last]);
+                kiln_store_pixel(&e, &value, 1, target, k, channels);
+                target = kiln_step_on(target, across, 1);
+            }
+            UNROLLED_FOR (int q = last; q >= 0; q--)
+                open[q] = q ? open[q - 1] : bias;
+        }
+        if (++y == c->y.height) y = 0, n++;
+    }
+}
+
+/* The same for any window, a pixel at a time. */
+static void visit(const job *j, int k, int first, int end)
+{
+    const kiln_convolution *c = &j->c;
+    const kiln_window w = c->window;
+    for (; first < end; first++)
+        for (int n = first / c->y.height, y = first % c->y.height, x = 0; x < c->y.width; x++) {
+            vec sum = {0};
+            const float *tap = j->filters + k;
+            for (int r = 0; r < w.size[0]; r++) {
+                const float *row = input_row(j, n, y, r) + k;
+                for (int s = 0; s < w.size[1]; s++, tap += j->width) {
+                    const int64_t column = kiln_tap(&w, 1, x, s);
+                    if ((uint64_t)column < (uint64_t)c->x.width)
+                        sum += load(row + column * c->x.pixel) * load(tap);
+                }
+            }
+            kiln_activate_sums(&j->epilogue, &sum, 1, 1, k);
+            kiln_store_pixel(&j->epilogue, &sum, 1, kiln_aim(c, n, y, x), k, c->groups - k);
+        }
+}
+
+typedef void band_function(const job *j, int k, int first, int end);
+
+#define DEFINE_SLIDE(size, stride)                                                                 \
+    static void slide_##size##_##stride(const job *j, int k, int first, int end)                   \
+    {                                                                                              \
+        WITH_ACTIVATION(j->c.activation, slide, j, k, first, end, size, stride)                    \
+    }
+DEFINE_SLIDE(3, 1)
+DEFINE_SLIDE(3, 2)
+DEFINE_SLIDE(5, 1)
+DEFINE_SLIDE(5, 2)
+DEFINE_SLIDE(7, 1)
+
+static band_function *function_for(const kiln_window *w)
+{
+    static band_function *const slides[WIDEST + 1][2] = {
+        [3] = {slide_3_1, slide_3_2}, [5] = {slide_5_1, slide_5_2}, [7] = {slide_7_1}};
+    const int size = w->size[0], stride = w->stride[1];
+    const bool slides_along = size == w->size[1] && size <= WIDEST && stride <= 2 &&
+                              w->dilation[1] == 1 && slides[size][stride - 1];
+    return slides_along ? slides[size][stride - 1] : visit;
 }
 
 static void run_task(const void *argument, int64_t index, int worker)
 {
     (void)worker;
     const job *j = argument;
-    const int pixels = kiln_output_pixels(&j->c), blocks = KILN_CEIL_DIV(pixels, BLOCK);
-    const int first = (int)(pixels * index / blocks),
-              count = (int)(pixels * (index + 1) / blocks) - first;
-    const float *rows[MOST_TAPS * BLOCK], *residual[BLOCK];
-    float *y[BLOCK];
-    _Alignas(64) float sums[BLOCK * 2 * LANES];
-    const kiln_targets targets = {y, residual, count};
-    kiln_gather(&j->c, first, count, j->zeros, rows, &targets);
-    for (int k = 0; k < j->c.groups; k += 2 * LANES) {
-        const int channels = KILN_MIN(2 * LANES, j->c.groups - k);
-        if (channels > LANES)
-            convolve(j, rows, count, k, 2, sums);
-        else
-            convolve(j, rows, count, k, 1, sums);
-        kiln_finish(&j->c, sums, &targets, j->bias, k, channels);
-    }
+    const int64_t rows = (int64_t)j->c.batch * j->c.y.height;
+    const int first = (int)(rows * index / j->tasks), end = (int)(rows * (index + 1) / j->tasks);
+    band_function *function = function_for(&j->c.window);
+    for (int k = 0; k < j->c.groups; k += LANES)
+        function(j, k, first, end);
 }
 
 static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
@@ -66,9 +143,7 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     kiln_tactic tactic = {0};
     for (int i = 0; i < count; i++) {
         const kiln_convolution *c = &phases[i];
-        if (c->depth != 1 || c->count != 1 || kiln_taps(&c->window) > MOST_TAPS ||
-            kiln_output_pixels(c) < TOGETHER)
-            return;
+        if (c->depth != 1 || c->count != 1) return;
         tactic.packed_bytes += packed_floats(c) * sizeof(float);
     }
     kiln_offer(offers, tactic);
@@ -80,9 +155,10 @@ static int jobs_of(const kiln_launch *launch, job *jobs)
     const int count = kiln_convolutions_of(&launch->call, phases);
     float *packed = launch->packed;
     for (int i = 0; i < count; packed += packed_floats(&phases[i++])) {
-        float *zeros = packed + kiln_bias_floats(&phases[i]);
-        const int width = padded(phases[i].groups);
-        jobs[i] = (job){phases[i], packed, zeros, zeros + width, width};
+        const kiln_convolution *c = &phases[i];
+        float *filters = packed + kiln_bias_floats(c);
+        jobs[i] = (job){*c,      kiln_epilogue_of(c, packed), packed,
+                        filters, filters + filter_floats(c),  padded(c->groups)};
     }
     return count;
 }
@@ -106,9 +182,15 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
 {
     (void)err;
     job jobs[KILN_MAX_PHASES];
-    for (int i = 0, count = jobs_of(launch, jobs); i < count; i++)
-        kiln_cpu_parallel(cpu, run_task, &jobs[i],
-                          KILN_CEIL_DIV(kiln_output_pixels(&jobs[i].c), BLOCK));
+    for (int i = 0, count = jobs_of(launch, jobs); i < count; i++) {
+        job *j = &jobs[i];
+        const int64_t products =
+            (int64_t)kiln_output_pixels(&j->c) * kiln_taps(&j->c.window) * j->width / LANES;
+        j->tasks = (int)KILN_MIN(
+            KILN_ROUND_UP(KILN_CEIL_DIV(products, PRODUCTS_IN_TASK), kiln_cpu_threads(cpu)),
+            (int64_t)j->c.batch * j->c.y.height);
+        kiln_cpu_parallel(cpu, run_task, j, j->tasks);
+    }
     return KILN_OK;
 }
 

@@ -1,9 +1,7 @@
-/* The matrix product under every dense convolution, and the epilogue that follows it. */
+/* The matrix product under every dense convolution. */
 #pragma once
 
-#include "backend/cpu/kernels/vector.h"
-
-#include "backend/convolution.h"
+#include "backend/cpu/kernels/epilogue.h"
 
 /* A panel is the columns that one pass keeps in registers. */
 enum { PANEL_VECTORS = REGISTERS == 32 ? 4 : 2, PANEL = PANEL_VECTORS * LANES };
@@ -24,43 +22,15 @@ typedef struct kiln_product {
     float *c;
     bool accumulate;
     const float *next_b; /* what the next product will need, to be fetched meanwhile */
+    /* With these, the finished rows are stored as `channels` of a map from `first` on, and c only
+     * holds partial sums. */
+    const kiln_epilogue *epilogue;
+    const kiln_target *targets;
+    int first, channels;
 } kiln_product;
 
 #define kiln_multiply VARIANT(kiln_multiply)
 void kiln_multiply(const kiln_product *product);
-
-/* Where each of a block's pixels goes, and what is added to it. */
-typedef struct kiln_targets {
-    float **y; /* NULL for a pixel outside the map */
-    const float **residual;
-    int count;
-} kiln_targets;
-
-static inline void kiln_aim(const kiln_convolution *c, const kiln_targets *targets, int i, int n,
-                            int y, int x)
-{
-    targets->y[i] = (float *)c->y.data + n * c->y.image + y * c->y.row + x * c->y.pixel;
-    if (c->has_residual)
-        targets->residual[i] = (const float *)c->residual.data + n * c->residual.image +
-                               y * c->residual.row + x * c->residual.pixel;
-}
-
-/* Adds the bias to `sums`, which has padded(channels) floats a pixel, activates them, adds the
- * residual and stores them as channels `first` and up. `bias` is the whole layer's, padded. */
-#define kiln_finish VARIANT(kiln_finish)
-void kiln_finish(const kiln_convolution *c, const float *sums, const kiln_targets *targets,
-                 const float *bias, int first, int channels);
-
-/* Packed filters start with the bias, which takes this many floats. */
-static inline size_t kiln_bias_floats(const kiln_convolution *c)
-{
-    return KILN_ROUND_UP((size_t)c->groups * c->count + LANES, 16);
-}
-
-static inline void kiln_pack_bias(const kiln_convolution *c, float *packed)
-{
-    if (c->bias) memcpy(packed, c->bias, (size_t)c->groups * c->count * sizeof(float));
-}
 
 /* One tap of LANES filters from `k` on, with zeros past the last. */
 HOT vec kiln_filter_vector(const kiln_convolution *c, int group, int k, int channel, int row,
@@ -83,9 +53,3 @@ HOT vec kiln_filter_vector(const kiln_convolution *c, int group, int k, int chan
     }
     return c->scale ? taps * load(c->scale + (int64_t)group * c->count + k) : taps;
 }
-
-/* The input pixels that each tap reads for `count` output pixels from number `first`:
- * rows[tap * count + i], or `zeros` outside the map. Fills in `targets` too. */
-#define kiln_gather VARIANT(kiln_gather)
-void kiln_gather(const kiln_convolution *c, int first, int count, const float *zeros,
-                 const float **rows, const kiln_targets *targets);

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "backend/convolution.h"
 #include "backend/cpu/cpu.h"
 
 #if defined(__AVX512F__)
@@ -23,7 +24,7 @@ enum { LANES = 4, REGISTERS = 16 };
 #define VARIANT(name) JOIN(name, KILN_VARIANT)
 
 #define HOT static inline __attribute__((always_inline))
-#define UNROLLED_FOR _Pragma("GCC unroll 16") for
+#define UNROLLED_FOR _Pragma("GCC unroll 24") for
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
@@ -66,18 +67,30 @@ HOT void store(float *to, vec value)
     ((unaligned *)to)->value = value;
 }
 
+/* By halves, as a loop over the lanes would become a call to memcpy. */
+HOT void store_few(float *to, vec value, int count)
+{
+    float lanes[LANES];
+    store(lanes, value);
+    const float *from = lanes;
+    UNROLLED_FOR (int part = LANES / 2; part; part /= 2)
+        if (count & part) {
+            memcpy(to, from, part * sizeof(float));
+            to += part, from += part;
+        }
+}
+
 /* Stores only the first `count` lanes, if there are fewer than all. */
 HOT void store_some(float *to, vec value, int64_t count)
 {
-    if (count >= LANES) {
+    if (__builtin_expect(count >= LANES, 1)) {
         store(to, value);
         return;
     }
 #if defined(__AVX512F__)
     _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), value);
 #else
-    for (int lane = 0; lane < count; lane++)
-        to[lane] = value[lane];
+    store_few(to, value, (int)count);
 #endif
 }
 
@@ -127,6 +140,11 @@ static inline bool all_f32(const kiln_call *call)
 HOT float *pixel_of(const kiln_view *map, int64_t pixel)
 {
     return (float *)map->data + pixel * map->strides[3];
+}
+
+HOT float *kiln_map_pixel(const kiln_map *map, int n, int y, int x)
+{
+    return (float *)map->data + (n * map->image + y * map->row + x * map->pixel);
 }
 
 /* The floats that hold `channels`, in whole vectors. */

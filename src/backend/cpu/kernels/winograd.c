@@ -6,6 +6,7 @@ enum { MOST_TILES = 60 };
 
 typedef struct job {
     kiln_convolution c;
+    kiln_epilogue epilogue;
     int size, points; /* a tile's side in the output; its transform's area */
     int tiles, block, blocks, panels;
     /* With few blocks, all are transformed first, so that workers can share one by its panels. */
@@ -19,7 +20,7 @@ typedef struct job {
 
 static job job_of(const kiln_convolution *c, int size, int threads)
 {
-    job j = {*c, size, (size + 2) * (size + 2)};
+    job j = {*c, .size = size, (size + 2) * (size + 2)};
     j.tiles = c->batch * KILN_CEIL_DIV(c->y.width, size) * KILN_CEIL_DIV(c->y.height, size);
     j.panels = KILN_CEIL_DIV(c->count, PANEL);
     /* The larger the filters, the further away they come from, so more tiles must share each sweep
@@ -74,47 +75,54 @@ HOT void pack_panel(const job *j, const int size, int first)
         }
 }
 
-HOT void transform_input(const job *j, const int size, int tile, float *out)
+HOT void transform_input(const job *j, const int size, int tile, int count, float *out)
 {
+    const int *pad = j->c.window.pad_before;
     corner at = corner_of(&j->c.y, size, tile);
-    at.y -= j->c.window.pad_before[0];
-    at.x -= j->c.window.pad_before[1];
-    const float *pixels[POINTS];
-    point_to_square(&j->c.x, at, size + 2, 0, j->zeros, pixels);
-    winograd_input_tile(size, pixels, j->c.depth, out, j->input_step);
+    for (int i = 0; i < count; i++, at = next_corner(&j->c.y, size, at), out += j->pitch) {
+        const float *pixels[POINTS];
+        point_to_square(&j->c.x, (corner){at.n, at.y - pad[0], at.x - pad[1]}, size + 2, 0,
+                        j->zeros, pixels);
+        winograd_input_tile(size, pixels, j->c.depth, out, j->input_step);
+    }
 }
 
-HOT void transform_output(const job *j, const int size, int tile, const float *sums, int first,
-                          int channels)
+HOT void output_tile(const job *j, const int size, corner at, const float *sums, int first,
+                     int channels)
 {
     const kiln_convolution *c = &j->c;
-    const int side = size + 2, width = padded(channels);
+    const int side = size + 2, rows = c->y.height - at.y, columns = c->y.width - at.x;
     const size_t step = j->sums_step;
-    _Alignas(64) float pixels[16 * PANEL];
-    for (int k = 0; k < width; k += LANES) {
-        vec line[WINOGRAD_MOST], half[POINTS];
+    const kiln_target_step across = kiln_step_across(c);
+    const kiln_epilogue e = j->epilogue;
+    kiln_target targets[4];
+    UNROLLED_FOR (int r = 0; r < size; r++)
+        targets[r] = kiln_aim(c, at.n, at.y + KILN_MIN(r, rows - 1), at.x);
+    for (int k = 0; k < channels; k += LANES) {
+        vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 4], pixels[4 * 4];
         const float *from = sums + k;
         UNROLLED_FOR (int r = 0; r < side; r++) {
             UNROLLED_FOR (int s = 0; s < side; s++, from += step)
                 line[s] = load(from);
             winograd_output(size, line, 1, half + r * size, 1);
         }
-        UNROLLED_FOR (int s = 0; s < size; s++) {
-            winograd_output(size, half + s, size, line, 1);
-            UNROLLED_FOR (int r = 0; r < size; r++)
-                store(pixels + (r * size + s) * width + k, line[r]);
-        }
+        UNROLLED_FOR (int s = 0; s < size; s++)
+            winograd_output(size, half + s, size, pixels + s, size);
+        kiln_activate_sums(&j->epilogue, pixels, size * size, 1, first + k);
+        UNROLLED_FOR (int r = 0; r < size; r++)
+            UNROLLED_FOR (int s = 0; s < size; s++)
+                if (r < rows && s < columns)
+                    kiln_store_pixel(&e, pixels + r * size + s, 1,
+                                     kiln_step_on(targets[r], across, s), first + k, channels - k);
     }
-    float *y[16];
-    const float *residual[16];
-    const kiln_targets targets = {y, residual, size * size};
-    const corner at = corner_of(&c->y, size, tile);
-    for (int i = 0; i < size * size; i++) {
-        y[i] = NULL;
-        if (at.y + i / size < c->y.height && at.x + i % size < c->y.width)
-            kiln_aim(c, &targets, i, at.n, at.y + i / size, at.x + i % size);
-    }
-    kiln_finish(c, pixels, &targets, j->bias, first, channels);
+}
+
+HOT void transform_output(const job *j, const int size, int tile, int count, const float *sums,
+                          int first, int channels)
+{
+    corner at = corner_of(&j->c.y, size, tile);
+    for (int i = 0; i < count; i++, at = next_corner(&j->c.y, size, at), sums += padded(channels))
+        output_tile(j, size, at, sums, first, channels);
 }
 
 #define WITH_SIZE(function, j, ...)                                                                \
@@ -126,16 +134,16 @@ static void pack_task(const void *argument, int64_t panel, int worker)
     WITH_SIZE(pack_panel, (const job *)argument, (int)panel * PANEL);
 }
 
-static void input_of_tile(const job *j, int tile, float *block_input)
+static void input_of_tiles(const job *j, int tile, int count, float *block_input)
 {
-    WITH_SIZE(transform_input, j, tile, block_input + (size_t)(tile % j->block) * j->pitch);
+    WITH_SIZE(transform_input, j, tile, count, block_input + (size_t)(tile % j->block) * j->pitch);
 }
 
 static void shared_input_task(const void *argument, int64_t tile, int worker)
 {
     (void)worker;
     const job *j = argument;
-    input_of_tile(j, (int)tile, j->scratch + tile / j->block * j->points * j->input_step);
+    input_of_tiles(j, (int)tile, 1, j->scratch + tile / j->block * j->points * j->input_step);
 }
 
 /* A worker's memory starts with the number of the block whose input it holds. */
@@ -155,8 +163,7 @@ static void run_task(const void *argument, int64_t index, int worker)
                              : sums + j->points * j->sums_step;
     if (!j->shared && *(int *)desk != block) {
         *(int *)desk = block;
-        for (int i = 0; i < count; i++)
-            input_of_tile(j, start + i, input);
+        input_of_tiles(j, start, count, input);
     }
 
     const int channels = KILN_MIN(PANEL, j->c.count - first), width = padded(channels);
@@ -172,8 +179,7 @@ static void run_task(const void *argument, int64_t index, int worker)
                                       .next_b = next < end ? next : j->filters});
         filters = next;
     }
-    for (int i = 0; i < count; i++)
-        WITH_SIZE(transform_output, j, start + i, sums + (size_t)i * width, first, channels);
+    WITH_SIZE(transform_output, j, start, count, sums, first, channels);
 }
 
 static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
@@ -207,6 +213,7 @@ static job job_for(kiln_cpu *cpu, const kiln_launch *launch)
     kiln_convolutions_of(&launch->call, phases);
     job j = job_of(phases, launch->tactic.config[0], kiln_cpu_threads(cpu));
     j.bias = launch->packed;
+    j.epilogue = kiln_epilogue_of(phases, j.bias);
     j.zeros = j.bias + kiln_bias_floats(phases);
     j.filters = j.zeros + odd_lines(j.c.depth);
     j.scratch = launch->scratch;

@@ -103,19 +103,29 @@ static inline corner corner_of(const kiln_map *y, int size, int tile)
     return (corner){tile / across / down, tile / across % down * size, tile % across * size};
 }
 
+static inline corner next_corner(const kiln_map *y, int size, corner at)
+{
+    if (at.x + size < y->width) return (corner){at.n, at.y, at.x + size};
+    return at.y + size < y->height ? (corner){at.n, at.y + size} : (corner){at.n + 1};
+}
+
 /* Points to channel `first` of a square of pixels, or to `zeros` outside the map. */
 HOT void point_to_square(const kiln_map *map, corner at, const int side, int first,
                          const float *zeros, const float **pixels)
 {
-    for (int r = 0; r < side; r++)
-        for (int s = 0; s < side; s++) {
-            const int row = at.y + r, column = at.x + s;
-            const bool inside =
-                (unsigned)row < (unsigned)map->height && (unsigned)column < (unsigned)map->width;
-            pixels[r * side + s] = inside ? (const float *)map->data + at.n * map->image +
-                                                row * map->row + column * map->pixel + first
-                                          : zeros;
-        }
+    const kiln_map m = *map;
+    if (at.y >= 0 && at.x >= 0 && at.y + side <= m.height && at.x + side <= m.width) {
+        const float *row = kiln_map_pixel(&m, at.n, at.y, at.x) + first;
+        UNROLLED_FOR (int r = 0; r < side; r++, row += m.row)
+            UNROLLED_FOR (int s = 0; s < side; s++)
+                pixels[r * side + s] = row + s * m.pixel;
+        return;
+    }
+    for (int row = at.y; row < at.y + side; row++)
+        for (int column = at.x; column < at.x + side; column++)
+            *pixels++ = (unsigned)row < (unsigned)m.height && (unsigned)column < (unsigned)m.width
+                            ? kiln_map_pixel(&m, at.n, row, column) + first
+                            : zeros;
 }
 
 /* Transforms `channels` of a tile's input, to points that lie `step` floats apart. */
