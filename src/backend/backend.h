@@ -44,9 +44,24 @@ typedef struct kiln_launch {
     kiln_tactic tactic;
     void *scratch, *packed;
     int lane;
-    bool packed_early;  /* `packed` was finished before the previous kernel began */
-    uint32_t *overflow; /* in pinned memory; set when a value does not fit f16 */
+    bool packed_early;          /* `packed` was finished before the previous kernel began */
+    uint32_t *overflow;         /* in pinned memory; set when a value does not fit f16 */
+    int first_image, first_row; /* where the result starts, if it is one band of a chain's */
 } kiln_launch;
+
+enum { KILN_LONGEST_CHAIN = 8 };
+
+/* Launches that run together, a band of rows at a time, so that the maps between them never leave
+ * the cache. Each reads the result of the one before as its first operand, and nothing else does.
+ */
+typedef struct kiln_chain {
+    const kiln_launch *launches[KILN_LONGEST_CHAIN];
+    int length;
+    int bands;    /* of each image */
+    float saving; /* estimated microseconds; a chain that saves none is not run */
+    size_t scratch_bytes;
+    void *scratch;
+} kiln_chain;
 
 typedef kiln_status kiln_kernel_function(void *context, const kiln_launch *launch, kiln_error *err);
 
@@ -130,6 +145,10 @@ typedef struct kiln_backend {
                           void **recording, kiln_error *err);
     kiln_status (*replay)(void *context, void *recording, kiln_error *err);
     void (*free_recording)(void *context, void *recording);
+
+    /* Optional: the first fills in a chain's bands, saving and scratch bytes. */
+    void (*weigh_chain)(void *context, kiln_chain *chain);
+    void (*run_chain)(void *context, const kiln_chain *chain);
 
     /* Optional: other streams to be lane 0. Opening makes *handle unless it `wraps` that one, and
      * using NULL goes back to the device's own. */

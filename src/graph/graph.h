@@ -79,6 +79,9 @@ kiln_call kiln_graph_call(const kiln_graph *g, const kiln_node *node);
 /* NULL for an input or a parameter. Adding a node invalidates the pointer. */
 kiln_node *kiln_producer(const kiln_graph *g, kiln_value value);
 
+/* How many operands and outputs each value is, to be freed; NULL if there is no memory. */
+int *kiln_count_readers(const kiln_graph *g);
+
 /* Makes every node and output that reads `from` read `to`. Call kiln_graph_tidy() afterwards. */
 void kiln_graph_replace(kiln_graph *g, kiln_value from, kiln_value to);
 

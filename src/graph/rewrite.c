@@ -3,6 +3,18 @@
 
 #include <stdlib.h>
 
+int *kiln_count_readers(const kiln_graph *g)
+{
+    int *readers = calloc(g->values.count, sizeof *readers);
+    if (!readers) return NULL;
+    for (size_t n = 0; n < g->nodes.count; n++)
+        for (int i = 0; i < KILN_MAX_INPUTS; i++)
+            readers[g->nodes.items[n].in[i]]++;
+    for (size_t i = 0; i < g->outputs.count; i++)
+        readers[g->outputs.items[i]]++;
+    return readers;
+}
+
 void kiln_graph_replace(kiln_graph *g, kiln_value from, kiln_value to)
 {
     for (size_t n = 0; n < g->nodes.count; n++)

@@ -37,6 +37,9 @@ typedef struct kiln_step {
     kiln_clock after;  /* all that has finished when it starts */
     bool signals;
     kiln_event done;
+    const struct kiln_step *chain_head; /* the first step of the chain that it is in, if any */
+    kiln_chain chain;                   /* the rest is for that step only */
+    size_t chain_start;
 } kiln_step;
 
 struct kiln_plan {
@@ -69,6 +72,9 @@ kiln_status kiln_choose_kernels(kiln_plan *plan, kiln_error *err);
 
 /* schedule.c: spreads the steps over the lanes. */
 kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err);
+
+/* chains.c: has steps run together where the device finds that faster. */
+kiln_status kiln_form_chains(kiln_plan *plan, kiln_error *err);
 
 /* placement.c: places all memory. */
 kiln_status kiln_place_memory(kiln_plan *plan, kiln_error *err);

@@ -4,21 +4,13 @@
 
 #include <stdlib.h>
 
-/* How many operands and outputs each value is; NULL if the graph has failed. */
+/* NULL if the graph has failed. */
 static int *count_readers(kiln_graph *g)
 {
     kiln_graph_tidy(g);
     if (g->status) return NULL;
-    int *readers = calloc(g->values.count, sizeof *readers);
-    if (!readers) {
-        kiln_graph_fail(g, KILN_NO_MEMORY, "out of host memory");
-        return NULL;
-    }
-    for (size_t n = 0; n < g->nodes.count; n++)
-        for (int i = 0; i < KILN_MAX_INPUTS; i++)
-            readers[g->nodes.items[n].in[i]]++;
-    for (size_t i = 0; i < g->outputs.count; i++)
-        readers[g->outputs.items[i]]++;
+    int *readers = kiln_count_readers(g);
+    if (!readers) kiln_graph_fail(g, KILN_NO_MEMORY, "out of host memory");
     return readers;
 }
 

@@ -16,7 +16,8 @@ static void use(block *b, const kiln_step *step, int number)
     for (int lane = 0; lane < KILN_MAX_LANES; lane++)
         b->before.step[lane] = b->order ? KILN_MIN(b->before.step[lane], step->after.step[lane])
                                         : step->after.step[lane];
-    b->last_use.step[step->launch.lane] = number;
+    int *last = &b->last_use.step[step->launch.lane];
+    *last = KILN_MAX(*last, number);
     if (!b->order) b->order = number;
 }
 
@@ -73,9 +74,28 @@ static void use_value(kiln_plan *plan, block *blocks, kiln_value value, const ki
     use(&blocks[root], step, number);
 }
 
+/* A chain's steps overlap, so its own memory and all that enters or leaves it last throughout. */
+static void use_in_chain(kiln_plan *plan, block *blocks, block *scratch, kiln_step *step)
+{
+    const kiln_step *steps = plan->steps.items, *head = step->chain_head, *tail = step;
+    while (&tail->launch != head->chain.launches[head->chain.length - 1])
+        tail++;
+    if (step == head)
+        *scratch =
+            (block){KILN_ROUND_UP(head->chain.scratch_bytes, KILN_ALIGNMENT), &step->chain_start};
+    for (int end = 0; end < 2; end++) {
+        const kiln_step *at = end ? tail : head;
+        const int number = (int)(at - steps) + 1;
+        for (int i = step == head ? 0 : 1; i < KILN_MAX_INPUTS; i++)
+            use_value(plan, blocks, step->node->in[i], at, number);
+        if (step == tail) use_value(plan, blocks, step->node->out[0], at, number);
+        if (step == head) use(scratch, at, number);
+    }
+}
+
 kiln_status kiln_place_memory(kiln_plan *plan, kiln_error *err)
 {
-    const size_t values = plan->graph.values.count, count = values + plan->steps.count;
+    const size_t values = plan->graph.values.count, count = values + 2 * plan->steps.count;
     block *blocks = calloc(count, sizeof *blocks);
     if (!blocks) return kiln_out_of_memory(err);
     plan->lasting_bytes = 0;
@@ -97,6 +117,8 @@ kiln_status kiln_place_memory(kiln_plan *plan, kiln_error *err)
         blocks[values + s] = (block){
             KILN_ROUND_UP(step->launch.tactic.scratch_bytes, KILN_ALIGNMENT), &step->scratch_start};
         use(&blocks[values + s], step, (int)s + 1);
+        if (step->chain_head)
+            use_in_chain(plan, blocks, &blocks[values + plan->steps.count + s], step);
     }
     plan->arena_bytes = pack_blocks(blocks, count);
     free(blocks);

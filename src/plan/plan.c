@@ -66,6 +66,7 @@ static kiln_status compile(kiln_plan *plan, kiln_error *err)
     KILN_TRY(make_steps(plan, err));
     KILN_TRY(kiln_choose_kernels(plan, err));
     KILN_TRY(kiln_assign_lanes(plan, err));
+    KILN_TRY(kiln_form_chains(plan, err));
     return kiln_place_memory(plan, err);
 }
 

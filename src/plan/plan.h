@@ -48,5 +48,5 @@ kiln_status kiln_plan_run(kiln_plan *plan, kiln_error *err);
 /* Whether any finished run met a value too large for f16. Its results are then worthless. */
 bool kiln_plan_overflowed(const kiln_plan *plan);
 
-/* Appends the time of each step, run alone, to out->kernels. The plan must have run. */
+/* Appends the time of each step to out->kernels. The plan must have run. */
 kiln_status kiln_plan_time_kernels(kiln_plan *plan, kiln_timing *out, kiln_error *err);

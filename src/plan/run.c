@@ -26,6 +26,7 @@ static void address(kiln_plan *plan, float *parameters)
         kiln_step *step = &plan->steps.items[s];
         kiln_address_operands(plan, step);
         step->launch.scratch = (step->constant ? lasting : plan->arena) + step->scratch_start;
+        step->chain.scratch = plan->arena + step->chain_start;
         step->launch.packed = lasting + step->packed_start;
         step->launch.overflow = plan->flag.data;
     }
@@ -85,6 +86,11 @@ static kiln_status queue_step(queue *q, kiln_step *step, kiln_error *err)
 {
     kiln_plan *plan = q->plan;
     const int lane = step->launch.lane;
+    if (step->chain_head && !plan->device->debugs) {
+        if (step->chain_head == step)
+            plan->device->backend->run_chain(plan->device->context, &step->chain);
+        return KILN_OK;
+    }
     KILN_TRY(start_lane(q, lane, err));
     for (int other = 0; other < plan->lanes; other++)
         if (step->awaits.step[other])

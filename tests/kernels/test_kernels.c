@@ -76,6 +76,8 @@ static const row rows[] = {
     {"log_softmax", KILN_OP_LOG_SOFTMAX, test_softmax_call, 10},
     {"conv, grouped", KILN_OP_CONV, test_grouped_conv, 16},
     {"conv_transpose, grouped", KILN_OP_CONV_TRANSPOSE, test_grouped_conv, 8},
+    {"conv, depthwise", KILN_OP_CONV, test_depthwise_conv, 36},
+    {"conv_transpose, depthwise", KILN_OP_CONV_TRANSPOSE, test_depthwise_conv, 12},
 };
 
 static const char *row_filter = "", *device_filter = "";

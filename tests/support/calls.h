@@ -51,8 +51,8 @@ kiln_window test_odd_window(kiln_random *dice);
 kiln_shape test_slide(const kiln_window *window, kiln_shape x, int64_t channels);
 
 /* calls_conv.c. Those named "large" make one result too large for f16, or nearly so. */
-test_generator test_layer_conv, test_grouped_conv, test_odd_conv, test_long_conv, test_extreme_conv,
-    test_large_conv;
+test_generator test_layer_conv, test_grouped_conv, test_depthwise_conv, test_odd_conv,
+    test_long_conv, test_extreme_conv, test_large_conv;
 
 /* calls_maps.c */
 test_generator test_moments_call, test_norm_call, test_fold_call, test_activation_call,

@@ -117,6 +117,17 @@ void test_grouped_conv(test_call *call)
     make(call, &l);
 }
 
+void test_depthwise_conv(test_call *call)
+{
+    kiln_random *dice = call->dice;
+    const int channels = TEST_ONE_OF(dice, 4, 8, 16, 24, 40), size = 3 + call->round % 3 * 2;
+    layer l = {KILN_SHAPE(test_between(dice, 1, 2), channels, test_between(dice, LEAST_SIDE, 15),
+                          test_between(dice, LEAST_SIDE, 21)),
+               channels, channels, kiln_square_window(size, 1 + call->round % 2, size / 2)};
+    if (test_one_in(dice, 3)) l.window.pad_before[1] = test_between(dice, 0, size - 1);
+    make(call, &l);
+}
+
 static layer odd_layer(test_call *call)
 {
     kiln_random *dice = call->dice;

@@ -1,5 +1,5 @@
 find_library(PTHREADPOOL pthreadpool REQUIRED)
-target_sources(kiln_core PRIVATE cpu.c team.c)
+target_sources(kiln_core PRIVATE chain.c cpu.c team.c)
 target_link_libraries(kiln_core PUBLIC ${PTHREADPOOL})
 
 # The kernels are one source, built for each instruction set and chosen at run time.

@@ -1,6 +1,7 @@
 /* The CPU as a device: its threads, its memory, and the kernels for its instruction set. */
 #include "backend/cpu/cpu.h"
 
+#include "backend/cpu/chain.h"
 #include "base/clock.h"
 #include "base/cores.h"
 #include "base/pages.h"
@@ -22,6 +23,7 @@ struct kiln_cpu {
     kiln_team *team;
     int threads;
     variant variant;
+    kiln_cpu *alone;
 };
 
 int kiln_cpu_threads(const kiln_cpu *cpu)
@@ -31,7 +33,17 @@ int kiln_cpu_threads(const kiln_cpu *cpu)
 
 void kiln_cpu_parallel(kiln_cpu *cpu, kiln_task *task, const void *job, int64_t count)
 {
-    kiln_team_share(cpu->team, task, job, count);
+    if (cpu->team) {
+        kiln_team_share(cpu->team, task, job, count);
+        return;
+    }
+    for (int64_t index = 0; index < count; index++)
+        task(job, index, 0);
+}
+
+kiln_cpu *kiln_cpu_alone(kiln_cpu *cpu)
+{
+    return cpu->alone;
 }
 
 static kiln_status perform(void *context, kiln_status (*work)(void *, kiln_error *), void *argument,
@@ -77,9 +89,10 @@ static kiln_status open_cpu(int index, int threads, void **context, kiln_error *
     (void)index;
     variant chosen;
     KILN_TRY(choose_variant(&chosen, err));
-    kiln_cpu *cpu = calloc(1, sizeof *cpu);
+    kiln_cpu *cpu = calloc(2, sizeof *cpu);
     if (!cpu) return kiln_out_of_memory(err);
-    *cpu = (kiln_cpu){kiln_team_create(threads), threads, chosen};
+    cpu[0] = (kiln_cpu){kiln_team_create(threads), threads, chosen, &cpu[1]};
+    cpu[1] = (kiln_cpu){NULL, 1, chosen};
     if (!cpu->team) {
         close_cpu(cpu);
         return kiln_fail(err, KILN_NO_MEMORY, "cannot start %d threads", threads);
@@ -218,6 +231,8 @@ const kiln_backend *kiln_cpu_backend(void)
         .milliseconds = milliseconds,
         .free_event = free_event,
         .perform = perform,
+        .weigh_chain = kiln_cpu_weigh_chain,
+        .run_chain = kiln_cpu_run_chain,
     };
     return &backend;
 }

@@ -14,13 +14,13 @@ typedef struct job {
 
 static size_t filter_floats(const kiln_convolution *c)
 {
-    return KILN_ROUND_UP((size_t)padded(c->groups) * kiln_taps(&c->window), 16);
+    return (size_t)padded(c->groups) * kiln_taps(&c->window);
 }
 
 static size_t packed_floats(const kiln_convolution *c)
 {
-    return kiln_bias_floats(c) + filter_floats(c) +
-           KILN_ROUND_UP(c->x.width * c->x.pixel + LANES, 16);
+    return kiln_bias_floats(c) +
+           KILN_ROUND_UP(filter_floats(c) + c->x.width * c->x.pixel + LANES, 16);
 }
 
 static const float *input_row(const job *j, int n, int y, int tap)
@@ -145,6 +145,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
         const kiln_convolution *c = &phases[i];
         if (c->depth != 1 || c->count != 1) return;
         tactic.packed_bytes += packed_floats(c) * sizeof(float);
+        tactic.cost +=
+            3.f * (float)kiln_output_pixels(c) * (float)filter_floats(c) / FLOPS_PER_MICROSECOND;
     }
     kiln_offer(offers, tactic);
 }

@@ -4,7 +4,7 @@
 
 #include "graph/ops/image.h"
 
-enum { RUN = 128, SPAN = 1024 };
+enum { RUN = 128, SPAN = 1024, PIXELS_PER_MICROSECOND = 400 };
 
 /* Filters `count` source columns from `first` on, downwards. Returns the sum of the weights. */
 static float filter_down(const kiln_frame *frame, kiln_footprint down, int first, int count,
@@ -65,6 +65,46 @@ static void filter_row(const kiln_image_attr *attr, const kiln_frame *frame, int
     }
 }
 
+typedef float quad __attribute__((vector_size(16)));
+typedef int32_t whole_quad __attribute__((vector_size(16)));
+
+/* A pixel's three colours, and whatever byte follows them. */
+HOT quad colours_at(const uint8_t *pixel)
+{
+#ifdef __AVX2__
+    return _mm_cvtepi32_ps(_mm_cvtepu8_epi32(_mm_loadu_si32(pixel)));
+#else
+    return __builtin_convertvector((whole_quad){pixel[0], pixel[1], pixel[2], pixel[3]}, quad);
+#endif
+}
+
+/* kiln_resampled_pixel() from column `x` on, for as long as the pixel has a neighbour on the right
+ * both in the source and in the result. Returns the first column that is left. */
+static int interpolate_run(const kiln_frame *frame, kiln_placement place, int x, int y, int width,
+                           float *out)
+{
+    const float step = kiln_source_step((float)frame->width, place.width);
+    const float row = KILN_MAX(
+        (float)(y - place.top) * kiln_source_step((float)frame->height, place.height), 0.f);
+    const int top = KILN_MIN((int)row, frame->height - 1), last = frame->width - 1;
+    const uint8_t *above = kiln_frame_pixel(frame, 0, top),
+                  *below = kiln_frame_pixel(frame, 0, KILN_MIN(top + 1, frame->height - 1));
+    const float fy = row - (float)top;
+    for (const int end = KILN_MIN(width - 1, place.left + place.width); x < end; x++) {
+        const float column = (float)(x - place.left) * step;
+        const int left = (int)column;
+        if (left >= last) break;
+        const ptrdiff_t at = 3 * (ptrdiff_t)left;
+        const float fx = column - (float)left;
+        const quad a = colours_at(above + at), b = colours_at(below + at);
+        const quad upper = a + fx * (colours_at(above + at + 3) - a),
+                   lower = b + fx * (colours_at(below + at + 3) - b);
+        const quad colour = (upper + fy * (lower - upper)) * (1.f / 255);
+        memcpy(out + 3 * (ptrdiff_t)x, &colour, sizeof colour);
+    }
+    return x;
+}
+
 static void resample_row(const kiln_call *call, int image, int y, float *out, int64_t pitch)
 {
     const kiln_image_attr *attr = &call->attr.image;
@@ -74,8 +114,12 @@ static void resample_row(const kiln_call *call, int image, int y, float *out, in
         return;
     }
     const kiln_placement place = kiln_place_frame(attr, frame);
-    for (int x = 0, width = attr->width; x < width; x++)
+    for (int x = 0, width = attr->width; x < width; x++) {
+        /* The run's stores spill into the next pixel, which must therefore be this map's own. */
+        if (x == KILN_MAX(place.left, 0) && pitch == 3 && !kiln_on_border(place, x, y))
+            x = interpolate_run(frame, place, x, y, width, out);
         *(kiln_rgb *)(out + x * pitch) = kiln_resampled_pixel(frame, place, x, y);
+    }
 }
 
 /* Paints pixels `first` up to `end`, blending with what is there by `kept`. */
@@ -105,9 +149,10 @@ static void paint_run(const uint8_t *frames, const kiln_layer layer, int y, int 
 static void run_task(const void *job, int64_t index, int worker)
 {
     (void)worker;
-    const kiln_call *call = job;
-    const int image = (int)(index / call->attr.image.height),
-              y = (int)(index % call->attr.image.height);
+    const kiln_launch *launch = job;
+    const kiln_call *call = &launch->call;
+    const int image = launch->first_image + (int)(index / call->out[0].shape.dims[2]),
+              y = launch->first_row + (int)(index % call->out[0].shape.dims[2]);
     const int width = call->attr.image.width;
     const int64_t pitch = call->out[0].strides[3];
     float *out = pixel_of(call->out, index * width);
@@ -134,14 +179,15 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
 {
     (void)cpu;
     if (call->attr.image.channels == 3 && call->out[0].dtype == KILN_F32)
-        kiln_offer(offers, (kiln_tactic){0});
+        kiln_offer(offers,
+                   (kiln_tactic){.cost = (float)kiln_pixels(call->out) / PIXELS_PER_MICROSECOND});
 }
 
 static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
 {
     (void)err;
-    kiln_cpu_parallel(cpu, run_task, &launch->call,
-                      (int64_t)launch->call.attr.image.batch * launch->call.attr.image.height);
+    const int64_t *dims = launch->call.out[0].shape.dims;
+    kiln_cpu_parallel(cpu, run_task, launch, dims[0] * dims[2]);
     return KILN_OK;
 }
 

@@ -70,9 +70,11 @@ HOT void tile(const kiln_product *p, int top, const int height, const int vector
             TILE_CASE(3, vectors)                                                                  \
             TILE_CASE(4, vectors)                                                                  \
             TILE_CASE(5, vectors)                                                                  \
-            TILE_CASE(6, vectors) TILE_CASE(7, vectors) TILE_CASE(8, vectors)                      \
-                TILE_CASE(9, vectors) TILE_CASE(10, vectors) TILE_CASE(11, vectors)                \
-                    TILE_CASE(12, vectors)                                                         \
+            TILE_CASE(6, vectors)                                                                  \
+            TILE_CASE(7, vectors)                                                                  \
+            TILE_CASE(8, vectors)                                                                  \
+            TILE_CASE(9, vectors) TILE_CASE(10, vectors) TILE_CASE(11, vectors)                    \
+                TILE_CASE(12, vectors)                                                             \
         }                                                                                          \
     }
 DEFINE_TILES(1)

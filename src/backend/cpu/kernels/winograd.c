@@ -35,8 +35,9 @@ static job job_of(const kiln_convolution *c, int size, int threads)
     j.blocks = KILN_CEIL_DIV(j.tiles, j.block);
     j.shared = j.blocks < threads && j.panels > 1;
     j.pitch = c->depth >= 256 ? (int)odd_lines(c->depth) : padded(c->depth);
-    j.input_step = odd_lines((size_t)j.block * j.pitch);
-    j.sums_step = odd_lines((size_t)j.block * padded(KILN_MIN(PANEL, c->count)));
+    const size_t room = KILN_MIN(most, j.tiles);
+    j.input_step = odd_lines(room * j.pitch);
+    j.sums_step = odd_lines(room * padded(KILN_MIN(PANEL, c->count)));
     j.shared_floats = j.shared ? j.blocks * j.points * j.input_step : 0;
     j.worker_floats = 32 + j.points * (j.sums_step + (j.shared ? 0 : j.input_step));
     return j;
