@@ -24,7 +24,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 include(CheckCSourceCompiles)
 check_c_source_compiles("int main(void) { volatile _Float16 half = 0; return (int)half; }"
                         KILN_HAS_FLOAT16)
-if(NOT KILN_HAS_FLOAT16)
+if(NOT KILN_HAS_FLOAT16 AND KILN_FUZZ)
+  add_compile_definitions(KILN_HALF=__fp16) # enough for the parsers, on Debian 12's Clang 14
+elseif(NOT KILN_HAS_FLOAT16)
   message(FATAL_ERROR
     "${CMAKE_C_COMPILER} (${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}) lacks _Float16. "
     "Kiln needs GCC 12 or Clang 15, or newer. Delete ${CMAKE_BINARY_DIR}/CMakeCache.txt, then "

@@ -134,6 +134,7 @@ def test_several_processes_need_mpi(data: str, monkeypatch: pytest.MonkeyPatch) 
     def run(**variables: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
 
+    assert "libmpi" not in subprocess.check_output(["ldd", KILN], text=True)
     refused = run(SLURM_STEP_NUM_TASKS="2")
     assert refused.returncode == 1
     assert "one of 2 processes, which need MPI" in refused.stderr

@@ -21,7 +21,14 @@ add_dataset_fuzzer(data x.data x.data)
 add_dataset_fuzzer(yaml x.yaml x.yaml)
 add_dataset_fuzzer(coco x.json x.json)
 
-foreach(name cfg weights npy safetensors)
+foreach(name cfg weights npy safetensors dnnmark csv idx)
   add_fuzzer(${name} formats.c)
   target_compile_definitions(fuzz_${name} PRIVATE READ=read_${name})
+endforeach()
+
+# No parser reaches the kernels, and instrumenting them would take most of the build.
+foreach(variant baseline avx2 avx512)
+  if(TARGET kiln_cpu_${variant})
+    target_compile_options(kiln_cpu_${variant} PRIVATE -O1 -fno-sanitize=all)
+  endif()
 endforeach()

@@ -1,15 +1,18 @@
 /* Fuzzes the readers of model and tensor files. READ names one of the functions here. */
 #include "support/models.h"
 
+#include "formats/dnnmark/dnnmark.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 
+#include <kiln/readers.h>
 #include <stdlib.h>
 
 void read_cfg(const char *path)
 {
     test_log log;
-    const kiln_model_options options = {.policy = KILN_WEIGHTS_NONE, .notices = test_log_notices(&log)};
+    const kiln_model_options options = {.policy = KILN_WEIGHTS_NONE,
+                                        .notices = test_log_notices(&log)};
     const kiln_adaptation adaptations[] = {{0}, {.classes = 3, .steps = 100, .batch = 6}};
     for (int i = 0; i < KILN_LENGTH(adaptations); i++) {
         kiln_model *model;
@@ -21,7 +24,8 @@ void read_cfg(const char *path)
 void read_weights(const char *path)
 {
     kiln_model *model;
-    test_try_model(test_detector_cfg, (kiln_model_options){path, .policy = KILN_WEIGHTS_START}, NULL, &model, NULL);
+    test_try_model(test_detector_cfg, (kiln_model_options){path, .policy = KILN_WEIGHTS_START},
+                   NULL, &model, NULL);
     kiln_model_free(model);
 }
 
@@ -37,6 +41,34 @@ void read_safetensors(const char *path)
     kiln_safetensors *file;
     kiln_safetensors_open(path, &file, NULL);
     kiln_safetensors_close(file);
+}
+
+void read_dnnmark(const char *path)
+{
+    kiln_dnnmark file;
+    kiln_dnnmark_read(path, NULL, &file, NULL);
+    kiln_dnnmark_release(&file);
+}
+
+static kiln_device *cpu(void)
+{
+    static kiln_device *device;
+    if (!device && kiln_device_open("cpu", 1, &device, NULL)) abort();
+    return device;
+}
+
+void read_csv(const char *path)
+{
+    kiln_tensor *table;
+    kiln_read_csv(path, 0, cpu(), &table, NULL);
+    kiln_tensor_free(table);
+}
+
+void read_idx(const char *path)
+{
+    kiln_tensor *samples;
+    kiln_read_idx(path, cpu(), &samples, NULL);
+    kiln_tensor_free(samples);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
