@@ -30,4 +30,9 @@ KILN_API void kiln_device_free(kiln_device *device);
 
 KILN_API kiln_device_info kiln_device_describe(kiln_device *device);
 
+/* Detection, classification and their scoring ask `should_stop` before each batch, on the caller's
+ * thread, and end with KILN_STOPPED if it says so. NULL stops the asking. */
+KILN_API void kiln_device_watch(kiln_device *device, bool (*should_stop)(void *context),
+                                void *context);
+
 #endif

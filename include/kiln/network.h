@@ -2,8 +2,8 @@
 #ifndef KILN_NETWORK_H
 #define KILN_NETWORK_H
 
-#include <kiln/device.h>
 #include <kiln/model.h>
+#include <kiln/tensor.h>
 
 /* Zero means the default in every field. */
 typedef struct kiln_run_options {
@@ -26,6 +26,22 @@ KILN_API void kiln_array_free(kiln_array *array);
 KILN_API kiln_status kiln_model_run(kiln_model *model, kiln_device *device,
                                     const kiln_run_options *options, const kiln_array *input,
                                     int layer, kiln_array *out, kiln_error *err);
+
+/* The same, compiled once for inputs of one shape, and on tensors, which may stay on a GPU. */
+typedef struct kiln_network kiln_network;
+
+/* `model` must outlive the network, which follows changes to its parameters. */
+KILN_API kiln_status kiln_network_create(kiln_model *model, kiln_device *device,
+                                         const kiln_run_options *options, kiln_shape input,
+                                         int layer, kiln_network **out, kiln_error *err);
+KILN_API void kiln_network_free(kiln_network *network);
+
+KILN_API kiln_shape kiln_network_output_shape(const kiln_network *network);
+
+/* The tensors may have any type, strides and device. Returns when `output` is written. If 16-bit
+ * values overflow, this and later calls run in float32. */
+KILN_API kiln_status kiln_network_run(kiln_network *network, const kiln_tensor *input,
+                                      kiln_tensor *output, kiln_error *err);
 
 /* What a timing may do besides timing the whole; combine them with |. */
 enum { KILN_TIME_KERNELS = 1, KILN_CHECK_KERNELS = 2 };

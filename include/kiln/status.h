@@ -18,6 +18,7 @@ typedef enum kiln_status {
     KILN_NO_DEVICE,    /* the device, its driver or one of its libraries is missing */
     KILN_DEVICE_ERROR, /* a call to the device failed */
     KILN_NOT_FINITE,   /* a result overflowed or training diverged */
+    KILN_STOPPED,      /* the caller asked for that, through kiln_device_watch() */
 } kiln_status;
 
 /* A failing call writes its cause here. Every call also accepts NULL. */

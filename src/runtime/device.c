@@ -112,6 +112,18 @@ kiln_device_info kiln_device_describe(kiln_device *device)
     return info;
 }
 
+void kiln_device_watch(kiln_device *device, bool (*should_stop)(void *context), void *context)
+{
+    device->should_stop = should_stop;
+    device->watcher = context;
+}
+
+kiln_status kiln_device_may_go_on(kiln_device *device, kiln_error *err)
+{
+    if (!device->should_stop || !device->should_stop(device->watcher)) return KILN_OK;
+    return kiln_fail(err, KILN_STOPPED, "stopped on request");
+}
+
 int kiln_device_list(kiln_device_info *out, int capacity, kiln_error *why_no_gpu)
 {
     kiln_error_set(why_no_gpu, "%s", "");

@@ -13,6 +13,8 @@ struct kiln_device {
     atomic_int holders;
     bool debugs;
     const struct kiln_stream *stream; /* the current one; NULL for its own */
+    bool (*should_stop)(void *context);
+    void *watcher;
 };
 
 /* As kiln_device_open(), but where that takes the first GPU, this counts `turn` further, round and
@@ -22,6 +24,9 @@ kiln_status kiln_device_open_in_turn(const char *id, int turn, int threads, kiln
 
 /* Keeps the device open until a matching kiln_device_free(). */
 kiln_device *kiln_device_hold(kiln_device *device);
+
+/* KILN_STOPPED if whoever watches the device asks for that. */
+kiln_status kiln_device_may_go_on(kiln_device *device, kiln_error *err);
 
 /* Every tactic for the call, cheapest first. There is always one: the reference. */
 void kiln_device_offers(kiln_device *device, const kiln_call *call, kiln_offers *offers);

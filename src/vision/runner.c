@@ -156,6 +156,7 @@ static kiln_status run_network(kiln_runner *r, float setting, kiln_error *err)
 kiln_status kiln_runner_run(kiln_runner *r, const kiln_image *images, int count, float setting,
                             kiln_error *err)
 {
+    KILN_TRY(kiln_device_may_go_on(r->device, err));
     KILN_TRY(send_frames(r, images, count, err));
     return run_network(r, setting, err);
 }
