@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(Kiln VERSION 0.1.0 LANGUAGES C)
+project(Kiln VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Trains and runs convolutional networks on CPUs and NVIDIA GPUs")
 
 option(KILN_CUDA "Build the CUDA back end if there is a toolkit" ON)
 option(KILN_MPI "Build the MPI module if there is an MPI" ON)
@@ -16,8 +17,13 @@ set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Programs find the CUDA module beside them.
+set(CMAKE_INSTALL_DOCDIR share/doc/kiln CACHE STRING "Where the manual goes, under the prefix")
+include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
+# Programs and libraries find the modules beside them, or where libraries are installed.
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set(CMAKE_BUILD_RPATH $ORIGIN)
+set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${bin_to_lib})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
@@ -70,8 +76,19 @@ add_subdirectory(apps/kiln)
 add_subdirectory(compat/darknet)
 add_subdirectory(bench)
 
+# Those of the modules, which are loaded at run time, that this build has.
+foreach(module cuda mpi)
+  if(TARGET kiln_${module})
+    list(APPEND kiln_modules ${module})
+  endif()
+endforeach()
+add_subdirectory(packaging)
+
 if(KILN_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
 add_subdirectory(examples)
+if(SKBUILD OR KILN_TESTS)
+  add_subdirectory(python)
+endif()

@@ -16,6 +16,7 @@ build_packages=(
 test_packages=(
     "${build_packages[@]}" libcmocka-dev xz-utils python3 python3-venv dataset-fashion-mnist
     ffmpeg libopenmpi-dev openmpi-bin
+    python3-dev file groff-base
 )
 lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
 

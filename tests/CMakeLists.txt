@@ -30,3 +30,4 @@ if(KILN_FUZZ)
 endif()
 
 add_subdirectory(cli)
+add_subdirectory(package)

@@ -1,5 +1,6 @@
 /* Finds the subcommand, runs it, and turns the outcome into an exit status. */
 #include "cli/console.h"
+#include "cli/manual.h"
 #include "commands.h"
 
 #include <string.h>
@@ -11,9 +12,11 @@ static const command *const commands[] = {
     &eval_command, &info_command,  &run_command,   &bench_command,  &devices_command,
 };
 
+#define PURPOSE "trains detectors and classifiers on your own images and runs them"
+
 static void print_overview(FILE *stream)
 {
-    fputs("Kiln trains detectors and classifiers on your own images and runs them.\n\n"
+    fputs("Kiln " PURPOSE ".\n\n"
           "Usage: kiln COMMAND [ARGUMENT...]\n\nCommands:\n",
           stream);
     for (int i = 0; i < KILN_LENGTH(commands); i++)
@@ -24,7 +27,7 @@ static void print_overview(FILE *stream)
 
 static const command *find_command(const char *name, kiln_error *err)
 {
-    static const char *const own_options[] = {"--help", "--version"};
+    static const char *const own_options[] = {"--help", "--manual", "--version"};
     const char *names[KILN_LENGTH(commands)];
     for (int i = 0; i < KILN_LENGTH(commands); i++) {
         if (strcmp(name, commands[i]->name) == 0) return commands[i];
@@ -97,6 +100,10 @@ int main(int argc, char **argv)
     }
     if (strcmp(argv[1], "--version") == 0) {
         printf("kiln %s\n", kiln_version());
+        return finish_printing();
+    }
+    if (strcmp(argv[1], "--manual") == 0) {
+        print_manual(PURPOSE, commands, KILN_LENGTH(commands));
         return finish_printing();
     }
     const bool help_first = is_help_option(argv[1]) || strcmp(argv[1], "help") == 0;

@@ -15,6 +15,7 @@ set(environment KILN=$<TARGET_FILE:kiln> KILN_TEST_DATA=${KILN_TEST_DATA}
 if(TARGET kiln_mpi)
   list(APPEND environment KILN_MPIEXEC=${MPIEXEC_EXECUTABLE})
 endif()
+set(environment ${environment} PARENT_SCOPE) # for tests/package
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script ${scripts})

@@ -126,18 +126,37 @@ static void print_option(const char *name, const char *value, const char *help)
     printf("%*s%s\n", HELP_COLUMN - used, "", help);
 }
 
+static void append_word(usage_line *line, const char *word)
+{
+    const size_t used = strlen(line->text);
+    snprintf(line->text + used, sizeof line->text - used, " %s", word);
+}
+
+usage_line command_usage(const command *cmd)
+{
+    usage_line line = {"kiln"};
+    append_word(&line, cmd->name);
+    for (const char *const *operand = cmd->operands; *operand; operand++)
+        append_word(&line, *operand);
+    for (const option_use *use = cmd->options; use->id; use++) {
+        if (!use->required) continue;
+        append_word(&line, all_options[use->id].name);
+        append_word(&line, all_options[use->id].value);
+    }
+    append_word(&line, "[OPTION...]");
+    return line;
+}
+
+const char *option_help(const option_use *use)
+{
+    return use->help ? use->help : all_options[use->id].help;
+}
+
 void command_print_help(const command *cmd)
 {
-    printf("Usage: kiln %s", cmd->name);
-    for (const char *const *operand = cmd->operands; *operand; operand++)
-        printf(" %s", *operand);
+    printf("Usage: %s\n\n%s\nOptions:\n", command_usage(cmd).text, cmd->description);
     for (const option_use *use = cmd->options; use->id; use++)
-        if (use->required) printf(" %s %s", all_options[use->id].name, all_options[use->id].value);
-    printf(" [OPTION...]\n\n%s\nOptions:\n", cmd->description);
-    for (const option_use *use = cmd->options; use->id; use++) {
-        const option *described = &all_options[use->id];
-        print_option(described->name, described->value, use->help ? use->help : described->help);
-    }
+        print_option(all_options[use->id].name, all_options[use->id].value, option_help(use));
     print_option("-h, --help", NULL, "show this help");
     if (cmd->example) printf("\nExample:\n  kiln %s %s\n", cmd->name, cmd->example);
 }

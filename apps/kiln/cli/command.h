@@ -26,6 +26,13 @@ typedef struct command {
 kiln_status command_parse(const command *cmd, int count, char **words, arguments *out,
                           kiln_error *err);
 
+typedef struct usage_line {
+    char text[128];
+} usage_line;
+
+usage_line command_usage(const command *cmd);
+const char *option_help(const option_use *use);
+
 bool is_help_option(const char *word);
 void command_print_help(const command *cmd);
 

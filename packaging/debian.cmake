@@ -1,0 +1,30 @@
+# The package kiln, and one for each module, so that only those who want MPI or CUDA depend on it.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME kiln)
+set(CPACK_PACKAGE_CONTACT "The Kiln authors" CACHE STRING "The Debian packages' maintainer")
+set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR}/packages)
+set(CPACK_COMPONENTS_ALL main ${kiln_modules})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+    GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_ENABLE_COMPONENT_DEPENDS ON)
+
+set(CPACK_DEBIAN_MAIN_PACKAGE_NAME kiln)
+set(CPACK_DEBIAN_MAIN_DESCRIPTION "The commands, libraries, headers and manual.")
+set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS fonts-dejavu-core)
+set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS ffmpeg)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+
+set(CPACK_COMPONENT_MPI_DEPENDS main)
+set(CPACK_DEBIAN_MPI_DESCRIPTION "Training across the processes of an MPI job.")
+
+# NVIDIA's libraries are often installed without dpkg, and its packages' names vary.
+set(CPACK_COMPONENT_CUDA_DEPENDS main)
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The GPU back end. It needs NVIDIA's driver, cuDNN 9 and cuBLAS.")
+set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
+
+include(CPack)
