@@ -63,7 +63,11 @@ static kiln_status choose_variant(variant *out, kiln_error *err)
         {"avx2", kiln_kernels_avx2,
          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
 #endif
+#ifdef __aarch64__
+        {"neon", kiln_kernels_baseline, true},
+#else
         {"baseline", kiln_kernels_baseline, true},
+#endif
     };
     const char *wanted = getenv("KILN_CPU");
     if (wanted && !*wanted) wanted = NULL;
@@ -74,7 +78,8 @@ static kiln_status choose_variant(variant *out, kiln_error *err)
         }
     return kiln_fail(
         err, KILN_NO_DEVICE,
-        "KILN_CPU=%s is not one of avx512, avx2 and baseline, or this processor lacks it", wanted);
+        "KILN_CPU=%s is not one of avx512, avx2, baseline and neon, or this processor lacks it",
+        wanted);
 }
 
 static void close_cpu(void *context)
