@@ -31,7 +31,7 @@ static part take_folder(const char **rest)
 static int compare_parts(part a, part b)
 {
     const int shorter = KILN_MIN(a.length, b.length);
-    const int order = shorter ? memcmp(a.text, b.text, shorter) : 0;
+    const int order = a.text && b.text ? memcmp(a.text, b.text, shorter) : 0;
     return order ? order : a.length - b.length;
 }
 
