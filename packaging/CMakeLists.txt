@@ -59,8 +59,8 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 
 foreach(module ${kiln_modules})
-  set_target_properties(kiln_${module} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH ""
-                        INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(kiln_${module} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                        INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS kiln_${module} DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT ${module})
 endforeach()
 

@@ -39,7 +39,11 @@ static void free_tensor(PyObject *handle)
 static PyObject *create_tensor(PyObject *session_handle, bool on_gpu, tensor **out)
 {
     *out = calloc(1, sizeof **out);
-    PyObject *handle = *out ? PyCapsule_New(*out, TENSOR_HANDLE, free_tensor) : PyErr_NoMemory();
+    if (!*out) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    PyObject *handle = PyCapsule_New(*out, TENSOR_HANDLE, free_tensor);
     if (!handle)
         free(*out);
     else if (on_gpu && to_session(session_handle, &(*out)->gpu_session))
@@ -252,12 +256,13 @@ FUNCTION(run)
     tensor *input, *output;
     PyObject *given;
     int layer;
-    if (!PyArg_ParseTuple(args, "O&O&Oi", to_session, &s, to_tensor, &input, &given, &layer) ||
-        (given != Py_None && !to_tensor(given, &output)))
+    if (!PyArg_ParseTuple(args, "O&O&Oi", to_session, &s, to_tensor, &input, &given, &layer))
         return NULL;
-    PyObject *handle = given == Py_None
-                           ? create_tensor(PyTuple_GetItem(args, 0), input->gpu_session, &output)
-                           : Py_NewRef(given);
+    PyObject *handle = NULL;
+    if (given == Py_None)
+        handle = create_tensor(PyTuple_GetItem(args, 0), input->gpu_session, &output);
+    else if (to_tensor(given, &output))
+        handle = Py_NewRef(given);
     call c;
     if (!handle || !session_enter(s, &c)) return keep_if(false, handle);
     kiln_status status = compile_for(s, kiln_tensor_describe(input->values).shape, layer, &c.err);
