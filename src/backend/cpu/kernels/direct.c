@@ -168,10 +168,13 @@ static void run_task(const void *argument, int64_t index, int worker)
     const int channels = KILN_MIN(PANEL, c->count - first), width = padded(channels);
     const float *filters = panel_of(j, group, first);
     const bool last = panel + 1 == all_panels || (j->filters_outermost && block + 1 < j->blocks);
+    /* The next block reads and writes just past this one. */
+    const float *beyond[] = {d->rows[j->segments * d->count - 1], d->targets[d->count - 1].y};
     kiln_multiply(&(kiln_product){
         d->rows, d->count, j->segments, j->depth, (int64_t)group * c->depth, 1, filters, width,
         d->sums, .next_b = last ? NULL : filters + (size_t)width * j->segments * j->depth,
-        &j->epilogue, d->targets, group * c->count + first, channels});
+        panel < 2 ? beyond[panel] : NULL, &j->epilogue, d->targets, group * c->count + first,
+        channels});
 }
 
 static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)

@@ -3,10 +3,10 @@
 /* The part of b that every tile of rows sweeps should stay in the first-level cache. */
 enum { CHUNK_FLOATS = LANES == 16 ? 6144 : 4096, MOST_ROWS = 12 };
 
-/* How far a tile is with fetching the next chunk of b. */
+/* How far a tile is with fetching what comes next. */
 typedef struct fetcher {
-    const char *at;
-    int64_t step; /* bytes, twice for each row of b */
+    const char *b, *rows;
+    int64_t step; /* along b, twice for each of its rows */
 } fetcher;
 
 /* The micro-kernel: `height` rows from `top` by `vectors` of sums in registers. */
@@ -29,10 +29,12 @@ HOT void tile(const kiln_product *p, int top, const int height, const int vector
                 columns[v] = load(b + (ptrdiff_t)v * LANES);
             b += (ptrdiff_t)vectors * LANES;
             if (vectors == PANEL_VECTORS) {
-                __builtin_prefetch(ahead.at, 0, 2);
-                if (LANES == 16) __builtin_prefetch(ahead.at + ahead.step, 0, 2);
-                ahead.at += 2 * ahead.step;
+                __builtin_prefetch(ahead.b, 0, 2);
+                if (LANES == 16) __builtin_prefetch(ahead.b + ahead.step, 0, 2);
+                ahead.b += 2 * ahead.step;
             }
+            if (vectors > 1) __builtin_prefetch(ahead.rows, 0, 2);
+            ahead.rows += height * sizeof(float);
             UNROLLED_FOR (int m = 0; m < height; m++) {
                 const vec value = splat(a[m][at]);
                 UNROLLED_FOR (int v = 0; v < vectors; v++)
@@ -58,11 +60,11 @@ HOT void tile(const kiln_product *p, int top, const int height, const int vector
 #define TILE_CASE(height, vectors)                                                                 \
     case height:                                                                                   \
         if ((height) <= TALLEST(vectors) && (vectors) <= PANEL_VECTORS)                            \
-            tile(p, top, height, vectors, ahead);                                                  \
+            tile(p, top, height, vectors, *ahead);                                                 \
         break;
 #define DEFINE_TILES(vectors)                                                                      \
     static __attribute__((noinline)) void tiles_##vectors(const kiln_product *p, int top,          \
-                                                          int height, fetcher ahead)               \
+                                                          int height, const fetcher *ahead)        \
     {                                                                                              \
         switch (height) {                                                                          \
             TILE_CASE(1, vectors)                                                                  \
@@ -73,8 +75,8 @@ HOT void tile(const kiln_product *p, int top, const int height, const int vector
             TILE_CASE(6, vectors)                                                                  \
             TILE_CASE(7, vectors)                                                                  \
             TILE_CASE(8, vectors)                                                                  \
-            TILE_CASE(9, vectors) TILE_CASE(10, vectors) TILE_CASE(11, vectors)                    \
-                TILE_CASE(12, vectors)                                                             \
+            TILE_CASE(9, vectors)                                                                  \
+            TILE_CASE(10, vectors) TILE_CASE(11, vectors) TILE_CASE(12, vectors)                   \
         }                                                                                          \
     }
 DEFINE_TILES(1)
@@ -86,19 +88,21 @@ DEFINE_TILES(4)
  * that come in a burst stall the arithmetic. */
 static void sweep(const kiln_product *chunk)
 {
-    static void (*const tiles[])(const kiln_product *, int, int, fetcher) = {NULL, tiles_1, tiles_2,
-                                                                             tiles_3, tiles_4};
+    static void (*const tiles[])(const kiln_product *, int, int,
+                                 const fetcher *) = {NULL, tiles_1, tiles_2, tiles_3, tiles_4};
     static const int tallest_tiles[] = {0, TALLEST(1), TALLEST(2), TALLEST(3), TALLEST(4)};
     const int vectors = chunk->width / LANES, tallest = tallest_tiles[vectors];
     const int count = KILN_CEIL_DIV(chunk->row_count, tallest);
+    const int64_t depth = (int64_t)chunk->segments * chunk->depth;
     fetcher ahead = {(const char *)chunk->b};
     if (chunk->next_b)
         ahead = (fetcher){(const char *)chunk->next_b,
-                          KILN_CEIL_DIV((int)sizeof(float[PANEL / 2]), KILN_MAX(count, 2))};
+                          .step = KILN_CEIL_DIV((int)sizeof(float[PANEL / 2]), KILN_MAX(count, 2))};
     for (int top = 0, left = chunk->row_count; left > 0;) {
         const int height = left <= tallest ? left : left < 2 * tallest ? (left + 1) / 2 : tallest;
-        tiles[vectors](chunk, top, height, ahead);
-        ahead.at += 2 * ahead.step * chunk->segments * chunk->depth;
+        ahead.rows = (const char *)(chunk->next_rows ? chunk->next_rows + top * depth : chunk->b);
+        tiles[vectors](chunk, top, height, &ahead);
+        ahead.b += 2 * ahead.step * depth;
         top += height, left -= height;
     }
 }
@@ -126,6 +130,8 @@ void kiln_multiply(const kiln_product *p)
             chunk.epilogue = after == end ? p->epilogue : NULL;
             sweep(&chunk);
             chunk.b = after;
+            if (chunk.next_rows)
+                chunk.next_rows += (int64_t)chunk.row_count * chunk.segments * chunk.depth;
             chunk.accumulate = true;
         }
 }

@@ -21,7 +21,8 @@ typedef struct kiln_product {
     int width; /* of b and c, in floats: whole vectors, at most a panel */
     float *c;
     bool accumulate;
-    const float *next_b; /* what the next product will need, to be fetched meanwhile */
+    /* Optional: memory to fetch meanwhile, as much as b has and as the rows have. */
+    const float *next_b, *next_rows;
     /* With these, the finished rows are stored as `channels` of a map from `first` on, and c only
      * holds partial sums. */
     const kiln_epilogue *epilogue;

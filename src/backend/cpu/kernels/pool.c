@@ -1,6 +1,8 @@
 /* Pooling and its gradient. A task is one row of the result. */
 #include "backend/cpu/kernels/vector.h"
 
+enum { TOGETHER = 4 };
+
 typedef uint8_t bvec __attribute__((vector_size(LANES)));
 
 /* The taps of a window that lie inside the map, along one axis. */
@@ -22,38 +24,62 @@ HOT float share_of(kiln_reduction kind, reach rows, reach columns)
     return kind == KILN_MEAN ? 1.f / (float)cells : 1;
 }
 
+/* One window, whose tap 0 would lie at `corner`, for `vectors` of channels. Each maximum
+ * waits for the one before, so several vectors at once take no longer than one. */
+HOT void pool_window(const kiln_call *call, const bool maximum, const bool remembers,
+                     const int vectors, int64_t corner, reach rows, reach columns, float *out,
+                     uint8_t *places, int64_t channels)
+{
+    const kiln_view *x = call->in;
+    const int width = call->attr.pool.window.size[1];
+    vec results[TOGETHER];
+    ivec place[TOGETHER];
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        results[v] = splat(maximum ? -INFINITY : 0), place[v] = (ivec){0};
+    for (int r = rows.first; r < rows.end; r++)
+        for (int s = columns.first; s < columns.end; s++) {
+            const float *from =
+                (const float *)x->data + (corner + r * x->strides[2] + s * x->strides[3]);
+            UNROLLED_FOR (int v = 0; v < vectors; v++, from += LANES) {
+                const vec value = load(from);
+                const ivec beats =
+                    (value > results[v]) | (value != value); // NOLINT(misc-redundant-expression)
+                results[v] = maximum ? choose(beats, value, results[v]) : results[v] + value;
+                if (remembers) place[v] = (beats & (r * width + s)) | (~beats & place[v]);
+            }
+        }
+    const float share = maximum ? 1 : share_of(call->attr.pool.kind, rows, columns);
+    UNROLLED_FOR (int k = 0; k < vectors * LANES; k += LANES) {
+        store_some(out + k, results[k / LANES] * share, channels - k);
+        if (!remembers) continue;
+        const bvec bytes = __builtin_convertvector(place[k / LANES], bvec);
+        if (k + LANES <= channels)
+            memcpy(places + k, &bytes, LANES);
+        else
+            memcpy(places + k, &bytes, channels - k);
+    }
+}
+
 HOT void pool_row(const kiln_call *call, const bool maximum, const bool remembers, int64_t n,
                   int64_t i)
 {
     const kiln_view x = call->in[0], y = call->out[0], places = call->out[1];
     const kiln_window w = call->attr.pool.window;
-    const int64_t channels = y.shape.dims[1];
+    const int64_t channels = y.shape.dims[1], many = (int64_t)TOGETHER * LANES;
     const reach rows = reach_of(&w, 0, i, x.shape.dims[2]);
     for (int64_t j = 0; j < y.shape.dims[3]; j++) {
         const reach columns = reach_of(&w, 1, j, x.shape.dims[3]);
         const int64_t corner = kiln_offset4(&x, n, 0, rows.origin, columns.origin);
-        const float share = share_of(call->attr.pool.kind, rows, columns);
         float *out = (float *)y.data + kiln_offset4(&y, n, 0, i, j);
-        for (int64_t k = 0; k < channels; k += LANES) {
-            vec result = splat(maximum ? -INFINITY : 0);
-            ivec place = {0};
-            for (int r = rows.first; r < rows.end; r++)
-                for (int s = columns.first; s < columns.end; s++) {
-                    const vec value = load((const float *)x.data +
-                                           (corner + r * x.strides[2] + s * x.strides[3] + k));
-                    const ivec beats =
-                        (value > result) | (value != value); // NOLINT(misc-redundant-expression)
-                    result = maximum ? choose(beats, value, result) : result + value;
-                    if (remembers) place = (beats & (r * w.size[1] + s)) | (~beats & place);
-                }
-            store_some(out + k, result * share, channels - k);
-            if (!remembers) continue;
-            const bvec bytes = __builtin_convertvector(place, bvec);
-            uint8_t *to = (uint8_t *)places.data + kiln_offset4(&places, n, k, i, j);
-            if (k + LANES <= channels)
-                memcpy(to, &bytes, LANES);
+        for (int64_t k = 0; k < channels; k += k + many <= channels ? many : LANES) {
+            uint8_t *to =
+                remembers ? (uint8_t *)places.data + kiln_offset4(&places, n, k, i, j) : NULL;
+            if (k + many <= channels)
+                pool_window(call, maximum, remembers, TOGETHER, corner + k, rows, columns, out + k,
+                            to, many);
             else
-                memcpy(to, &bytes, channels - k);
+                pool_window(call, maximum, remembers, 1, corner + k, rows, columns, out + k, to,
+                            channels - k);
         }
     }
 }

@@ -8,7 +8,8 @@ typedef struct job {
     kiln_convolution c;
     kiln_epilogue epilogue;
     int size, points; /* a tile's side in the output; its transform's area */
-    int tiles, block, blocks, panels;
+    int tiles, across, block, blocks, panels;
+    int64_t input_per_tile, output_per_tile; /* floats of each map */
     /* With few blocks, all are transformed first, so that workers can share one by its panels. */
     bool shared;
     int pitch;                    /* floats from one tile's transformed input to the next */
@@ -21,14 +22,15 @@ typedef struct job {
 static job job_of(const kiln_convolution *c, int size, int threads)
 {
     job j = {*c, .size = size, (size + 2) * (size + 2)};
-    j.tiles = c->batch * KILN_CEIL_DIV(c->y.width, size) * KILN_CEIL_DIV(c->y.height, size);
+    j.across = KILN_CEIL_DIV(c->y.width, size);
+    j.tiles = c->batch * j.across * KILN_CEIL_DIV(c->y.height, size);
+    j.input_per_tile = c->batch * c->x.image / j.tiles;
+    j.output_per_tile = c->batch * c->y.image / j.tiles;
     j.panels = KILN_CEIL_DIV(c->count, PANEL);
     /* The larger the filters, the further away they come from, so more tiles must share each sweep
      * over them; but a block's transformed input should stay in the second-level cache. */
     const size_t filters = (size_t)j.points * c->depth * c->count;
-    const int most = filters > 1500000                               ? MOST_TILES
-                     : filters > 200000 || c->depth + c->count <= 64 ? 24
-                                                                     : 18;
+    const int most = filters > 1500000 ? MOST_TILES : filters > 200000 ? 36 : 24;
     j.blocks = KILN_CEIL_DIV(j.tiles, most);
     if (j.blocks > threads && j.blocks < 8 * threads) j.blocks = KILN_ROUND_UP(j.blocks, threads);
     j.block = KILN_CEIL_DIV(j.tiles, j.blocks);
@@ -153,6 +155,21 @@ static float *desk_of(const job *j, int worker)
     return j->scratch + j->shared_floats + worker * j->worker_floats;
 }
 
+/* While a block is multiplied, each product fetches a piece of what the transforms will touch next:
+ * first the input, then the output. Tiles use up a map almost in its own order, so the pieces
+ * simply lie a row of tiles ahead. */
+static const float *piece_ahead(const job *j, int start, int count, int product)
+{
+    const kiln_map *x = &j->c.x, *y = &j->c.y;
+    const int64_t tile = start + j->across, fetched = (int64_t)product * count * j->c.depth;
+    const int64_t input = count * j->input_per_tile;
+    if (tile >= j->tiles) return NULL;
+    if (fetched < input)
+        return (const float *)x->data + (tile * j->input_per_tile + input + x->row + fetched);
+    if (fetched - input >= count * j->output_per_tile) return NULL;
+    return (const float *)y->data + (tile * j->output_per_tile + fetched - input);
+}
+
 static void run_task(const void *argument, int64_t index, int worker)
 {
     const job *j = argument;
@@ -175,9 +192,11 @@ static void run_task(const void *argument, int64_t index, int worker)
                 *end = j->filters + filter_floats(j);
     for (int point = 0; point < j->points; point++) {
         const float *next = filters + (size_t)j->c.depth * width;
-        kiln_multiply(&(kiln_product){rows, count, 1, j->c.depth, (int64_t)(point * j->input_step),
-                                      1, filters, width, sums + point * j->sums_step,
-                                      .next_b = next < end ? next : j->filters});
+        kiln_multiply(&(kiln_product){
+            rows, count, 1, j->c.depth, (int64_t)(point * j->input_step), 1, filters, width,
+            sums + point * j->sums_step, .next_b = next < end ? next : j->filters,
+            j->shared ? input + (point + 1) % j->points * j->input_step
+                      : piece_ahead(j, start, count, first / PANEL * j->points + point)});
         filters = next;
     }
     WITH_SIZE(transform_output, j, start, count, sums, first, channels);
