@@ -17,7 +17,6 @@ set(CPACK_DEBIAN_MAIN_PACKAGE_NAME kiln)
 set(CPACK_DEBIAN_MAIN_DESCRIPTION "The commands, libraries, headers and manual.")
 set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS fonts-dejavu-core)
 set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS ffmpeg)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 
 set(CPACK_COMPONENT_MPI_DEPENDS main)
 set(CPACK_DEBIAN_MPI_DESCRIPTION "Training across the processes of an MPI job.")

@@ -28,19 +28,22 @@ static int side(Py_ssize_t length)
     return length < INT_MAX ? (int)length : INT_MAX;
 }
 
+bool image_borrow(PyObject *handle, PyObject *object, kiln_image *out, Py_buffer *view)
+{
+    if (!view_pixels(object, view) && !view_converted(handle, object, view)) return false;
+    *out = (kiln_image){side(view->shape[1]), side(view->shape[0]), view->buf};
+    return true;
+}
+
 bool images_borrow(PyObject *handle, PyObject *tuple, image_list *out)
 {
     const Py_ssize_t count = PyTuple_Size(tuple);
     *out = (image_list){0, PyMem_Calloc(count, sizeof(kiln_image)),
                         PyMem_Calloc(count, sizeof(Py_buffer))};
     if (!out->items || !out->views) return PyErr_NoMemory();
-    for (; out->count < count; out->count++) {
-        PyObject *object = PyTuple_GetItem(tuple, out->count);
-        Py_buffer *view = &out->views[out->count];
-        if (!view_pixels(object, view) && !view_converted(handle, object, view)) return false;
-        out->items[out->count] =
-            (kiln_image){side(view->shape[1]), side(view->shape[0]), view->buf};
-    }
+    for (int i = 0; i < count; out->count = ++i)
+        if (!image_borrow(handle, PyTuple_GetItem(tuple, i), &out->items[i], &out->views[i]))
+            return false;
     return true;
 }
 

@@ -3,13 +3,16 @@
 
 #include "call.h"
 
+/* `handle` is the session's, for images on its GPU. False means that an exception is set. Otherwise
+ * the caller releases `view`. */
+bool image_borrow(PyObject *handle, PyObject *object, kiln_image *out, Py_buffer *view);
+
 typedef struct image_list {
     int count;
     kiln_image *items;
     Py_buffer *views;
 } image_list;
 
-/* `handle` is the session's, for images on its GPU. False means that an exception is set. The
- * caller releases the list either way. */
+/* The same for several. The caller releases the list, also after a failure. */
 bool images_borrow(PyObject *handle, PyObject *tuple, image_list *out);
 void images_release(image_list *list);

@@ -1,6 +1,7 @@
 /* kiln._core: Kiln's public calls for Python. It is private to the package, which adds the types.
  */
 #include "functions.h"
+#include "records.h"
 #include "session.h"
 #include "values.h"
 
@@ -31,6 +32,14 @@ static bool add_number(PyObject *module, const char *name, double value)
     return added;
 }
 
+static bool add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyObject *type = PyType_FromSpec(spec);
+    const bool added = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+    Py_XDECREF(type);
+    return added;
+}
+
 PyMODINIT_FUNC PyInit__core(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kiln._core", .m_size = -1,
@@ -44,6 +53,7 @@ PyMODINIT_FUNC PyInit__core(void)
         PyModule_AddFunctions(module, train_functions) ||
         PyModule_AddStringConstant(module, "VERSION", kiln_version()) ||
         PyModule_AddIntConstant(module, "TOP", KILN_USUAL_TOP) ||
+        !add_type(module, &records_type) || !add_type(module, &detector_type) ||
         !add_number(module, "THRESHOLD", defaults.threshold) ||
         !add_number(module, "OVERLAP", defaults.overlap))
         Py_CLEAR(module);

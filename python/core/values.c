@@ -65,6 +65,13 @@ int to_dataset(PyObject *handle, void *dataset)
     return (*(kiln_dataset **)dataset = PyCapsule_GetPointer(handle, DATASET_HANDLE)) != NULL;
 }
 
+void free_instance(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF((PyObject *)type);
+}
+
 void append(PyObject **list, PyObject *item)
 {
     if (*list && (!item || PyList_Append(*list, item))) Py_CLEAR(*list);

@@ -20,5 +20,8 @@ PyObject *from_dims(const int64_t *dims, int count);
 /* None unless it is `known`. */
 PyObject *from_measure(double value, bool known);
 
+/* The last step in destroying an instance of one of the module's types. */
+void free_instance(PyObject *self);
+
 /* Appends `item`, which it takes over. If either is NULL or that fails, *list becomes NULL. */
 void append(PyObject **list, PyObject *item);

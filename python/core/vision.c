@@ -1,4 +1,4 @@
-/* Reads images, detects, classifies and evaluates. */
+/* Reads images, classifies and evaluates. */
 #include "functions.h"
 #include "images.h"
 #include "session.h"
@@ -44,43 +44,6 @@ FUNCTION(prepare)
     return session_leave(s, call_end(&c, status) ? Py_NewRef(Py_None) : NULL);
 }
 
-static PyObject *records(const void *first, size_t size, int count)
-{
-    return PyByteArray_FromStringAndSize(first, (Py_ssize_t)size * count);
-}
-
-static PyObject *detect_in(session *s, const image_list *images, const kiln_detect_options *options,
-                           kiln_detections *found)
-{
-    call c;
-    if (!found) return PyErr_NoMemory();
-    if (!session_enter(s, &c)) return NULL;
-    const kiln_status status =
-        kiln_detect(s->detector, images->items, images->count, options, found, &c.err);
-    PyObject *list = call_end(&c, status) ? PyList_New(0) : NULL;
-    for (int i = 0; list && i < images->count; i++)
-        append(&list, records(found[i].items, sizeof(kiln_detection), found[i].count));
-    return session_leave(s, list);
-}
-
-FUNCTION(detect)
-{
-    session *s;
-    PyObject *tuple, *result = NULL;
-    kiln_detect_options options = kiln_detect_defaults();
-    if (!PyArg_ParseTuple(args, "O&O!ffi", to_session, &s, &PyTuple_Type, &tuple,
-                          &options.threshold, &options.overlap, &options.limit))
-        return NULL;
-    image_list images;
-    if (images_borrow(PyTuple_GetItem(args, 0), tuple, &images)) {
-        kiln_detections *found = PyMem_Calloc(images.count, sizeof *found);
-        result = detect_in(s, &images, &options, found);
-        PyMem_Free(found);
-    }
-    images_release(&images);
-    return result;
-}
-
 static PyObject *classify_in(session *s, const image_list *images, int top, kiln_guess *guesses)
 {
     call c;
@@ -90,7 +53,8 @@ static PyObject *classify_in(session *s, const image_list *images, int top, kiln
         kiln_classify(s->classifier, images->items, images->count, top, guesses, &c.err);
     PyObject *list = call_end(&c, status) ? PyList_New(0) : NULL;
     for (int i = 0; list && i < images->count; i++)
-        append(&list, records(guesses + (size_t)i * top, sizeof *guesses, top));
+        append(&list, PyBytes_FromStringAndSize((char *)(guesses + (size_t)i * top),
+                                                top * (Py_ssize_t)sizeof *guesses));
     return session_leave(s, list);
 }
 
@@ -172,7 +136,6 @@ FUNCTION(measure_accuracy)
 PyMethodDef vision_functions[] = {
     {"read_image", read_image, METH_VARARGS},
     {"prepare", prepare, METH_VARARGS},
-    {"detect", detect, METH_VARARGS},
     {"classify", classify, METH_VARARGS},
     {"evaluate", evaluate, METH_VARARGS},
     {"measure_accuracy", measure_accuracy, METH_VARARGS},

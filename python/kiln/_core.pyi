@@ -1,12 +1,41 @@
 from collections.abc import Callable
 from typing import Any
 
+from typing_extensions import Self
+
+from ._images import Image
+from ._results import Detections
+
 VERSION: str
 THRESHOLD: float
 OVERLAP: float
 TOP: int
 
 def list_devices() -> list[tuple[str, str, str, int, int, int]]: ...
+
+# core/records.c
+class Records:
+    _classes: tuple[str, ...]
+    def __new__(cls, memory: bytes, classes: tuple[str, ...], /) -> Self: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+# core/detector.c
+class Detector:
+    def _bind(
+        self, session: object, classes: tuple[str, ...], result: type[Detections], /
+    ) -> None: ...
+    def detect(
+        self,
+        image: Image,
+        /,
+        *,
+        threshold: float = ...,
+        overlap: float = ...,
+        limit: int | None = None,
+    ) -> Detections: ...
+    def _detect_batch(
+        self, images: tuple[Image, ...], /, *, threshold: float, overlap: float, limit: int | None
+    ) -> list[Detections]: ...
 
 # core/model.c
 def load(
@@ -27,10 +56,7 @@ def save(session: object, folder: bytes, /) -> None: ...
 # core/vision.c
 def read_image(path: bytes, /) -> tuple[object, int, int, int]: ...
 def prepare(session: object, detects: bool, /) -> None: ...
-def detect(
-    session: object, images: tuple[object, ...], threshold: float, overlap: float, limit: int, /
-) -> list[bytearray]: ...
-def classify(session: object, images: tuple[object, ...], top: int, /) -> list[bytearray]: ...
+def classify(session: object, images: tuple[object, ...], top: int, /) -> list[bytes]: ...
 def evaluate(
     session: object, dataset: object, split: str, /
 ) -> tuple[float, float, int, list[tuple[int, float | None, float | None]]]: ...

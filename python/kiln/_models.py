@@ -106,23 +106,12 @@ class Model:
         _core.save(self._session, os.fsencode(folder))
 
 
-class Detector(Model):
+class Detector(Model, _core.Detector):
     """Finds objects in images."""
 
     def _prepare(self) -> None:
         _core.prepare(self._session, True)
-
-    def detect(
-        self,
-        image: Image,
-        *,
-        threshold: float = _core.THRESHOLD,
-        overlap: float = _core.OVERLAP,
-        limit: int | None = None,
-    ) -> Detections:
-        """The boxes in an RGB image, or in the file at a path, that score above `threshold`."""
-        (found,) = _core.detect(self._session, (image,), threshold, overlap, limit or 0)
-        return Detections(found, self.names)
+        self._bind(self._session, self.names, Detections)
 
     def detect_all(
         self,
@@ -132,11 +121,13 @@ class Detector(Model):
         overlap: float = _core.OVERLAP,
         limit: int | None = None,
     ) -> list[Detections]:
-        """The same for images of any sizes, `batch` at a time."""
+        """As `detect`, for images of any sizes, `batch` at a time."""
         return [
-            Detections(found, self.names)
+            found
             for batch in self._batches(images)
-            for found in _core.detect(self._session, batch, threshold, overlap, limit or 0)
+            for found in self._detect_batch(
+                batch, threshold=threshold, overlap=overlap, limit=limit
+            )
         ]
 
     def evaluate(self, data: Dataset | Path, split: Split = "valid") -> Score:

@@ -6,6 +6,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
+
 Row = TypeVar("Row")
 
 
@@ -22,18 +24,17 @@ class Guess(NamedTuple):
     score: float
 
 
-class Ranking(Sequence[Row]):
+class Ranking(_core.Records, Sequence[Row]):
     """Kiln's own records, best first. Rows and columns are made only when they are asked for."""
 
-    __slots__ = ("_classes", "_memory")
+    __slots__ = ()
     _record: ClassVar[np.dtype[np.void]]
 
-    def __init__(self, memory: bytearray, classes: tuple[str, ...]) -> None:
-        self._memory = memory
-        self._classes = classes
+    def __reduce__(self) -> tuple[type, tuple[bytes, tuple[str, ...]]]:
+        return type(self), (self._records().tobytes(), self._classes)
 
     def _records(self) -> NDArray[np.void]:
-        return np.frombuffer(self._memory, self._record)
+        return np.frombuffer(memoryview(self), self._record)
 
     def _row(self, record: Any) -> Row:
         raise NotImplementedError
@@ -51,7 +52,7 @@ class Ranking(Sequence[Row]):
         return [self._classes[class_id] for class_id in self.class_ids.tolist()]
 
     def __len__(self) -> int:
-        return len(self._memory) // self._record.itemsize
+        return len(self._records())
 
     @overload
     def __getitem__(self, index: int) -> Row: ...

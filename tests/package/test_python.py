@@ -227,6 +227,8 @@ def test_statuses_become_exceptions(detector, model, photo):
         ),
         (kiln.NoDeviceError, kiln.Error, ".", lambda: kiln.Model(model, device="cuda:99")),
         (ValueError, ValueError, "null byte", lambda: kiln.Model(model, weights="a\0b")),
+        (TypeError, TypeError, "treshold", lambda: detector.detect(photo, treshold=0.5)),
+        (TypeError, TypeError, "keywords", lambda: detector.detect(photo, 0.5)),
         (TypeError, TypeError, "not NoneType", lambda: detector.detect(None)),
         (TypeError, TypeError, "list of images", lambda: detector.detect_all(photo)),
     ]
