@@ -4,6 +4,7 @@
 #include <kiln/autograd.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 static test_devices devices;
 static kiln_device *device;
@@ -52,6 +53,30 @@ static void outputs_may_replace_inputs(void **state)
     assert_fails(kiln_program_run(fibonacci, pair, 1, pair, 2, &err), KILN_INVALID, "2 inputs");
     free_tensors(pair, 2);
     kiln_program_free(fibonacci);
+}
+
+/* A CPU writes these past its caches, in aligned pieces; odd sides leave most rows unaligned. */
+static void results_larger_than_the_caches_are_right(void **state)
+{
+    (void)state;
+    enum { ROWS = 2901, COLUMNS = 2903, COUNT = ROWS * COLUMNS };
+    const kiln_var x = kiln_tape_input(new_tape(), KILN_F32, KILN_SHAPE(ROWS, COLUMNS));
+    kiln_program *program =
+        compile((kiln_var[]){kiln_var_transpose(kiln_var_add(x, x), (int[]){1, 0})}, 1, 0);
+    kiln_tensor *t[2] = {0};
+    float *in = malloc(2 * sizeof(float[COUNT])), *out = in + COUNT;
+    assert_that(in, "out of memory");
+    for (int i = 0; i < COUNT; i++)
+        in[i] = (float)i;
+    assert_ok(kiln_tensor_create(device, KILN_F32, KILN_SHAPE(ROWS, COLUMNS), &t[0], &err));
+    assert_ok(kiln_tensor_write(t[0], KILN_F32, in, &err));
+    assert_ok(kiln_program_run(program, &t[0], 1, &t[1], 1, &err));
+    assert_ok(kiln_tensor_read(t[1], KILN_F32, out, &err));
+    for (int i = 0; i < COUNT; i++)
+        assert_that(out[i % COLUMNS * ROWS + i / COLUMNS] == 2 * in[i], "element %d is wrong", i);
+    free(in);
+    free_tensors(t, 2);
+    kiln_program_free(program);
 }
 
 static void tensors_may_be_views_of_other_types_elsewhere(void **state)
@@ -280,6 +305,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(outputs_may_replace_inputs),
         cmocka_unit_test(tensors_may_be_views_of_other_types_elsewhere),
+        cmocka_unit_test(results_larger_than_the_caches_are_right),
         cmocka_unit_test(convolutions_run_in_16_bits),
         cmocka_unit_test(infinities_and_nans_follow_ieee),
         cmocka_unit_test(dropout_follows_its_seed_and_its_gradient_the_mask),

@@ -117,7 +117,8 @@ static void run_task(const void *argument, int64_t index, int worker)
                   first = index * TASK_ELEMENTS;
     int64_t left = KILN_MIN(TASK_ELEMENTS, j->walk.count - first), row = first / length,
             column = first % length;
-    float spare[3][RUN];
+    const bool streams = steps[0] == 1 && kiln_is_streamed(j->walk.count);
+    _Alignas(vec) float spare[3][RUN];
     while (left) {
         const int64_t count = KILN_MIN(KILN_MIN(left, length - column), RUN);
         const float *in[2] = {0};
@@ -125,7 +126,8 @@ static void run_task(const void *argument, int64_t index, int worker)
             in[i] = kiln_run_of(address(j, &call->in[i], 1 + i, row, column), steps[1 + i], count,
                                 spare[1 + i]);
         float *y = address(j, call->out, 0, row, column);
-        compute(call, (runs){steps[0] == 1 ? y : spare[0], in[0], in[1], count});
+        compute(call, (runs){steps[0] == 1 && !streams ? y : spare[0], in[0], in[1], count});
+        if (streams) kiln_stream_out(y, spare[0], count);
         if (steps[0] != 1) kiln_scatter(y, steps[0], count, spare[0]);
         left -= count;
         column += count;
@@ -134,6 +136,7 @@ static void run_task(const void *argument, int64_t index, int worker)
             row++;
         }
     }
+    kiln_end_stream();
 }
 
 static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)

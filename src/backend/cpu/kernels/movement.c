@@ -16,7 +16,7 @@ static kiln_matrix tile_of(const job *j, int view, int64_t plane, int64_t row, i
     const int64_t offset =
         kiln_walk_offset(s, view, 2, plane) + row * s->steps[1][view] + column * s->steps[0][view];
     return (kiln_matrix){(view == TO ? j->to : j->from) + offset, s->steps[1][view],
-                         s->steps[0][view]};
+                         s->steps[0][view], kiln_is_streamed(s->count)};
 }
 
 static void run_task(const void *argument, int64_t index, int worker)
@@ -32,6 +32,7 @@ static void run_task(const void *argument, int64_t index, int worker)
                          KILN_MIN(j->tile[1], j->walk.dims[1] - row),
                          KILN_MIN(j->tile[0], j->walk.dims[0] - column));
     }
+    kiln_end_stream();
 }
 
 static void copy(kiln_cpu *cpu, kiln_view to, kiln_view from)

@@ -22,7 +22,9 @@ HOT void transpose_4x4(float *to, int64_t to_step, const float *from, int64_t fr
 static void copy_rows(kiln_matrix to, kiln_matrix from, int64_t rows, int64_t columns)
 {
     for (int64_t r = 0; r < rows; r++, to.data += to.row, from.data += from.row) {
-        if (to.column == 1 && from.column == 1)
+        if (to.column == 1 && from.column == 1 && to.streamed)
+            kiln_stream_out(to.data, from.data, columns);
+        else if (to.column == 1 && from.column == 1)
             memcpy(to.data, from.data, columns * sizeof(float));
         else
             for (int64_t c = 0; c < columns; c++)
@@ -41,6 +43,9 @@ static kiln_matrix from_corner(kiln_matrix m, int64_t row, int64_t column)
 static void transpose_tile(kiln_matrix to, kiln_matrix from, int64_t rows, int64_t columns)
 {
     _Alignas(vec) float turned[TILE * TILE];
+    for (int64_t c = 0; to.streamed && c < columns; c++)
+        for (int64_t r = 0; r < rows; r += 16)
+            __builtin_prefetch(from_corner(from, r, c).data, 0, 2);
     for (int64_t c = 0; c < columns; c += 4)
         for (int64_t r = 0; r < rows; r += 4)
             transpose_4x4(turned + r * TILE + c, TILE, from_corner(from, r, c).data, from.column);
