@@ -4,7 +4,7 @@
 #include "cli/command.h"
 
 extern const command bench_command, check_command, classify_command, demo_command, detect_command,
-    devices_command, eval_command, info_command, run_command, train_command;
+    devices_command, eval_command, export_command, info_command, run_command, train_command;
 
 #define MODEL_HELP                                                                                 \
     "MODEL is a folder that 'kiln train' wrote, a Darknet .cfg with its .weights and\n"            \

@@ -8,8 +8,9 @@
 enum { EXIT_DONE, EXIT_FAILED, EXIT_WRONG_USAGE };
 
 static const command *const commands[] = {
-    &demo_command, &check_command, &train_command, &detect_command, &classify_command,
-    &eval_command, &info_command,  &run_command,   &bench_command,  &devices_command,
+    &demo_command,     &check_command, &train_command,   &detect_command,
+    &classify_command, &eval_command,  &export_command,  &info_command,
+    &run_command,      &bench_command, &devices_command,
 };
 
 #define PURPOSE "trains detectors and classifiers on your own images and runs them"

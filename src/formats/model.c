@@ -136,6 +136,16 @@ kiln_status kiln_model_save(kiln_model *model, const char *folder, kiln_error *e
     return model->format->save(model, folder, err);
 }
 
+kiln_status kiln_check_detect_options(const kiln_detect_options *options, kiln_error *err)
+{
+    if (options->threshold >= 0 && options->threshold <= 1 && options->overlap >= 0 &&
+        options->overlap <= 1 && options->limit >= 0)
+        return KILN_OK;
+    return kiln_fail(
+        err, KILN_INVALID,
+        "the threshold and the overlap must be from 0 to 1, and the limit not negative");
+}
+
 kiln_model_info kiln_model_describe(const kiln_model *model)
 {
     return model->info;

@@ -4,6 +4,7 @@
 #include "graph/graph.h"
 #include "runtime/params.h"
 
+#include <kiln/detect.h>
 #include <kiln/model.h>
 
 enum { KILN_MAX_HEADS = 8, KILN_MAX_RATE_STEPS = 16 };
@@ -52,6 +53,8 @@ typedef struct kiln_recipe {
 typedef struct kiln_suppression {
     float beta;
 } kiln_suppression;
+
+kiln_status kiln_check_detect_options(const kiln_detect_options *options, kiln_error *err);
 
 typedef struct kiln_built_head {
     kiln_value raw;

@@ -55,8 +55,10 @@ KILN_INLINE kiln_rgb kiln_mean_colour(kiln_rgb sum, float weights)
 KILN_INLINE kiln_rgb kiln_filtered_pixel(const kiln_frame *frame, kiln_resampling kind,
                                          kiln_placement place, int x, int y)
 {
-    if (kind == KILN_CORNER_BILINEAR || kiln_on_border(place, x, y))
-        return kiln_resampled_pixel(frame, place, x, y);
+    if (kind == KILN_CORNER_BILINEAR) return kiln_resampled_pixel(frame, place, x, y);
+    const float grey = 114.f / 255; /* as PyTorch's detectors have it */
+    const kiln_rgb border = {grey, grey, grey};
+    if (kiln_on_border(place, x, y)) return border;
     const kiln_footprint across =
         kiln_footprint_at(kind, frame->width, place.width, x - place.left);
     const kiln_footprint down = kiln_footprint_at(kind, frame->height, place.height, y - place.top);

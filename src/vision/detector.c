@@ -142,11 +142,7 @@ kiln_status kiln_detect(kiln_detector *d, const kiln_image *images, int count,
                         kiln_error *err)
 {
     const kiln_detect_options chosen = options ? *options : kiln_detect_defaults();
-    if (!(chosen.threshold >= 0 && chosen.threshold <= 1 && chosen.overlap >= 0 &&
-          chosen.overlap <= 1 && chosen.limit >= 0))
-        return kiln_fail(
-            err, KILN_INVALID,
-            "the threshold and the overlap must be from 0 to 1, and the limit not negative");
+    KILN_TRY(kiln_check_detect_options(&chosen, err));
     d->found.count = 0;
     for (int i = 0; i < count; i++) {
         if (i % d->runner.batch == 0)

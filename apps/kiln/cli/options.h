@@ -12,6 +12,7 @@ typedef enum option_id {
     OPTION_CHECK,
     OPTION_COMPARE,
     OPTION_DEVICE,
+    OPTION_F16,
     OPTION_FRAMES,
     OPTION_INPUT,
     OPTION_JSON,
@@ -20,6 +21,7 @@ typedef enum option_id {
     OPTION_LIMIT,
     OPTION_MODEL,
     OPTION_NAMES,
+    OPTION_NMS,
     OPTION_NO_TUNE,
     OPTION_OUT,
     OPTION_OUTPUT,
@@ -72,6 +74,9 @@ typedef struct arguments {
         const char *compare, *roofline, *trace;
         bool check;
     } bench;
+    struct {
+        bool f16, nms;
+    } export;
     bool layers, no_tune, resume, stream, train, tune;
     kiln_ranks *ranks; /* of a command that spans them */
 } arguments;

@@ -204,11 +204,12 @@ static tensor tile(lowering *l)
     kiln_value y = kiln_onnx_value(l, 0);
     for (int axis = 0; axis < shape.rank && !l->g->status; axis++) {
         if (repeats.dims[axis] == 1) continue;
-        kiln_shape runs = KILN_SHAPE(1, 1, 1);
+        /* The batch keeps its own axis, and the last is there so that this is not a map. */
+        kiln_shape runs = KILN_SHAPE(1, 1, 1, 1, 1);
         for (int i = 0; i < shape.rank; i++)
-            runs.dims[i < axis ? 0 : 2] *= shape.dims[i];
+            runs.dims[i >= axis ? 3 : i > 0] *= shape.dims[i];
         y = kiln_onnx_reshape(l->g, y, runs);
-        runs.dims[1] = repeats.dims[axis];
+        runs.dims[2] = repeats.dims[axis];
         y = spread_to(l, y, runs);
         if (y) shape.dims[axis] *= repeats.dims[axis];
     }

@@ -80,6 +80,31 @@ static tensor argmax(lowering *l)
     return y;
 }
 
+/* log(1 + x), which lies between x / (1 + x) and x, also where 1 + x rounds to 1. */
+static kiln_value log_of_one_plus(kiln_graph *g, kiln_value x)
+{
+    const kiln_value sum = kiln_affine(g, x, 1, 1);
+    const kiln_value least = kiln_binary(g, KILN_DIVIDE_BY, x, sum);
+    const kiln_value rough = kiln_evaluate_function(g, KILN_LOGARITHM, sum);
+    return kiln_binary(g, KILN_SMALLER, kiln_binary(g, KILN_LARGER, rough, least), x);
+}
+
+/* ONNX wants the largest result exact even when it is nearly 0, and Kiln's own op rounds that away.
+ * So the largest term's 1 is kept out of the sum, by a ramp that is 1 there and 0 far below. */
+static kiln_value log_softmax(kiln_graph *g, kiln_value x, int axis)
+{
+    const kiln_value largest = kiln_reduce(g, KILN_MAXIMUM, x, 1u << axis);
+    const kiln_value shifted = kiln_keep_wide(g, kiln_binary(g, KILN_SUBTRACT, x, largest));
+    const kiln_value terms = kiln_apply(g, shifted, (kiln_activation){KILN_EXPONENTIAL});
+    const kiln_value ramp =
+        kiln_apply(g, kiln_affine(g, shifted, 1, 1), (kiln_activation){KILN_CLIP, 0, 1});
+    const kiln_value small =
+        kiln_reduce(g, KILN_SUM, kiln_binary(g, KILN_SUBTRACT, terms, ramp), 1u << axis);
+    const kiln_value large = kiln_affine(g, kiln_reduce(g, KILN_SUM, ramp, 1u << axis), 1, -1);
+    return kiln_binary(g, KILN_SUBTRACT, shifted,
+                       log_of_one_plus(g, kiln_binary(g, KILN_ADD, small, large)));
+}
+
 /* Before opset 13, the axis and all that follow it count as one. */
 static tensor softmax(lowering *l)
 {
@@ -92,7 +117,7 @@ static tensor softmax(lowering *l)
         flat.dims[axis] *= flat.dims[--flat.rank];
     const kiln_value x = kiln_onnx_reshape(g, kiln_onnx_value(l, 0),
                                            flat.dims[axis] == shape.dims[axis] ? shape : flat);
-    return kiln_onnx_shaped(l, (l->step->op->variant ? kiln_log_softmax : kiln_softmax)(g, x, axis),
+    return kiln_onnx_shaped(l, (l->step->op->variant ? log_softmax : kiln_softmax)(g, x, axis),
                             shape);
 }
 
