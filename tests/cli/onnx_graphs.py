@@ -226,7 +226,7 @@ def best_boxes(boxes, scores, threshold, overlap=0.45):
         return shared / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - shared)
 
     kept = []
-    for box, label in sorted(np.argwhere(scores > threshold), key=lambda at: -scores[*at]):
+    for box, label in sorted(np.argwhere(scores > threshold), key=lambda at: -scores[tuple(at)]):
         if all(row[4] != label or iou(row[:4], corners[box]) <= overlap for row in kept):
             kept.append(np.array([*corners[box], label, scores[box, label]]))
     return np.reshape(kept, (-1, 6))

@@ -41,7 +41,8 @@ def planes_of(image):
 
 def refusal(path):
     message = kiln("info", path, status=1).err
-    assert message.count("\n") == 1 and str(path) in message
+    assert message.count("\n") == 1
+    assert str(path) in message
     return message
 
 
@@ -63,7 +64,8 @@ def test_networks_are_fused_and_have_fast_kernels(network):
         assert ops["activation"] == (network.__name__ == "mobilenet")
         assert ops["binary"] == (network != resnet)
     on_maps = [step["op"] for step in steps if step["output"][1:] in ([16, 32, 32], [32, 8, 8])]
-    assert "activation" not in on_maps and "batch_norm" not in ops
+    assert "activation" not in on_maps
+    assert "batch_norm" not in ops
 
 
 @pytest.mark.parametrize("batch", [1, 2])

@@ -14,6 +14,7 @@ endfunction()
 
 add_custom_target(fuzzers)
 add_fuzzer(image image.c)
+add_fuzzer(onnx onnx.c)
 add_dataset_fuzzer(labels train/a.txt x.data)
 add_dataset_fuzzer(list train.txt x.data)
 add_dataset_fuzzer(names x.names x.data)

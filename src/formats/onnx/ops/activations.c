@@ -44,7 +44,10 @@ static tensor selu(lowering *l)
 static tensor swish(lowering *l)
 {
     const float alpha = kiln_onnx_float(l, "alpha", 1);
-    return alpha == 1 ? plain(l) : REFUSE(l, "Kiln does not support alpha=%g", alpha);
+    if (alpha == 1) return plain(l);
+    const kiln_value x = kiln_onnx_value(l, 0), slope = kiln_affine(l->g, x, alpha, 0);
+    const kiln_value gate = kiln_apply(l->g, slope, (kiln_activation){KILN_LOGISTIC});
+    return kiln_onnx_result(l, kiln_binary(l->g, KILN_MULTIPLY, x, gate));
 }
 
 static tensor gelu(lowering *l)

@@ -168,6 +168,9 @@ static tensor pad(lowering *l)
     for (int i = 0; i < axes.count; i++) {
         before[axes.at[i]] = kiln_onnx_whole(&counts, i);
         after[axes.at[i]] = kiln_onnx_whole(&counts, axes.count + i);
+        if (KILN_MIN(before[axes.at[i]], 0) + KILN_MIN(after[axes.at[i]], 0) <=
+            -x.shape.dims[axes.at[i]])
+            return REFUSE(l, "Kiln cannot compute with an empty tensor");
     }
     const bool is_filled = filler.type && kiln_shape_count(&filler.shape);
     const double constant = is_filled ? kiln_onnx_real(&filler, 0) : 0;

@@ -48,7 +48,8 @@ static tensor gemm(lowering *l)
     const float alpha = kiln_onnx_float(l, "alpha", 1), beta = kiln_onnx_float(l, "beta", 1);
     const bool a_transposed = kiln_onnx_int(l, "transA", 0),
                b_transposed = kiln_onnx_int(l, "transB", 0);
-    if (a.shape.rank != 2 || b.shape.rank != 2) return REJECT(l, "it needs two matrices");
+    if ((a_transposed ? a.shape.rank != 2 : !a.shape.rank) || b.shape.rank != 2)
+        return REJECT(l, "it needs two matrices");
     const int64_t outputs = b.shape.dims[!b_transposed];
     const bool is_bias = c.type && !c.value && (c.shape.rank == 1 || c.shape.rank == 2) &&
                          kiln_shape_count(&c.shape) == outputs &&
