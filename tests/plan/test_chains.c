@@ -103,7 +103,11 @@ static void bands_give_the_same_bits(void **state)
         kiln_device *devices[2];
         test_values results[2];
         for (int i = 0; i < 2; i++) {
-            assert_ok(kiln_device_open("cpu", i ? 1 : 1 + seed % 3, &devices[i], &err));
+            assert_ok(kiln_device_open("cpu",
+                                       i           ? 1
+                                       : seed % 10 ? 1 + seed % 3
+                                                   : 12,
+                                       &devices[i], &err));
             kiln_device_debug(devices[i], i);
             kiln_ragged frames = {0};
             fill_frames(&frames, devices[i], batch);

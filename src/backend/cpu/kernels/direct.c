@@ -60,6 +60,7 @@ static job job_of(const kiln_convolution *c, int threads)
     const bool large = filter_floats > 100000, tiny = filter_floats < 2048;
     j.blocks = KILN_CEIL_DIV(j.pixels, (large || tiny ? MOST_PIXELS : 5 * GRAIN) - GRAIN);
     if (!large && j.blocks < 8 * threads) j.blocks = KILN_ROUND_UP(j.blocks, threads);
+    j.blocks = KILN_MAX(j.blocks, threads / (c->groups * j.panels));
     j.blocks = KILN_MIN(j.blocks, KILN_CEIL_DIV(j.pixels, GRAIN));
     j.filters_outermost = large && (size_t)j.pixels * c->depth * c->groups < filter_floats;
     j.zeros_at = kiln_bias_floats(c);

@@ -2,7 +2,7 @@
  * tiles and a panel of filters; the block's transformed input stays in the cache for all panels. */
 #include "backend/cpu/kernels/winograd.h"
 
-enum { MOST_TILES = 60 };
+enum { FEWEST_TILES = 5, MOST_TILES = 60 };
 
 typedef struct job {
     kiln_convolution c;
@@ -33,6 +33,7 @@ static job job_of(const kiln_convolution *c, int size, int threads)
     const int most = filters > 1500000 ? MOST_TILES : filters > 200000 ? 36 : 24;
     j.blocks = KILN_CEIL_DIV(j.tiles, most);
     if (j.blocks > threads && j.blocks < 8 * threads) j.blocks = KILN_ROUND_UP(j.blocks, threads);
+    j.blocks = KILN_MAX(j.blocks, KILN_MIN(threads / j.panels, j.tiles / FEWEST_TILES));
     j.block = KILN_CEIL_DIV(j.tiles, j.blocks);
     j.blocks = KILN_CEIL_DIV(j.tiles, j.block);
     j.shared = j.blocks < threads && j.panels > 1;
