@@ -32,6 +32,7 @@ check_c_source_compiles("int main(void) { volatile _Float16 half = 0; return (in
                         KILN_HAS_FLOAT16)
 if(NOT KILN_HAS_FLOAT16 AND KILN_FUZZ)
   add_compile_definitions(KILN_HALF=__fp16) # enough for the parsers, on Debian 12's Clang 14
+  add_link_options(--rtlib=compiler-rt --unwindlib=libgcc)
 elseif(NOT KILN_HAS_FLOAT16)
   message(FATAL_ERROR
     "${CMAKE_C_COMPILER} (${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}) lacks _Float16. "

@@ -8,7 +8,7 @@
 
 static const char *const run_files[] = {KILN_CHECKPOINT_NAME, "model.weights",
                                         "model.cfg",          "model.names",
-                                        "log.jsonl",          KILN_BEST_NAME "/model.weights"};
+                                        "log.jsonl",          (KILN_BEST_NAME "/model.weights")};
 
 static void remove_unfinished(int parent, const char *name)
 {

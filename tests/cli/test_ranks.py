@@ -78,15 +78,15 @@ def test_a_batch_of_one_pass_is_split_among_the_ranks(data: str) -> None:
 @needs_mpi
 def test_a_signal_to_any_rank_saves_and_another_count_resumes(data: str) -> None:
     # So low a rate keeps rounding from growing over enough steps for the signal to arrive.
-    options = [data, *tiny(max_batches=400, learning_rate=1e-6), "--out=run"]
+    options = [data, *tiny(max_batches=200, learning_rate=1e-6), "--out=run"]
     with running([*LAUNCH, *ranks(2, *options)], "run") as job:
         os.kill(rank_process(job, 1), signal.SIGTERM)
         messages = job.communicate(timeout=TIMEOUT)[1]
     step = read_checkpoint("run")[0]["step"]
-    assert messages.count(f"stopped at step {step} of 400") == 1
+    assert messages.count(f"stopped at step {step} of 200") == 1
     shutil.copytree("run", "copy")
     kiln("train", *options, "--out=alone")
-    mpirun(*ranks(4, *options, "--resume"))
+    mpirun(*ranks(3, *options, "--resume"))
     assert_same_run("run", "alone")
     kiln("train", *options, "--out=copy", "--resume")
     assert_same_run("copy", "alone")

@@ -83,6 +83,7 @@ kiln_path test_scratch(const char *format, ...)
 kiln_path test_write_bytes(const char *name, const void *bytes, size_t size)
 {
     const kiln_path path = test_scratch("%s", name);
+    remove(path.text); /* ext4 waits for the disk when a file is emptied and written again */
     FILE *file = fopen(path.text, "wb");
     assert_that(file, "cannot write %s", path.text);
     assert_int_equal(fwrite(bytes, 1, size, file), size);
