@@ -55,8 +55,25 @@ FUNCTION(save)
     return session_leave(s, saved ? Py_NewRef(Py_None) : NULL);
 }
 
+FUNCTION(export_onnx)
+{
+    session *s;
+    const char *path;
+    int f16, nms;
+    kiln_detect_options settings = kiln_detect_defaults();
+    call c;
+    if (!PyArg_ParseTuple(args, "O&yppffi", to_session, &s, &path, &f16, &nms, &settings.threshold,
+                          &settings.overlap, &settings.limit) ||
+        !session_enter(s, &c))
+        return NULL;
+    const kiln_export_options options = {f16, nms ? &settings : NULL, call_notices(&c)};
+    const bool written = call_end(&c, kiln_model_export(s->model, path, &options, &c.err));
+    return session_leave(s, written ? Py_NewRef(Py_None) : NULL);
+}
+
 PyMethodDef model_functions[] = {
     {"load", load, METH_VARARGS},
     {"save", save, METH_VARARGS},
+    {"export_onnx", export_onnx, METH_VARARGS},
     {NULL},
 };

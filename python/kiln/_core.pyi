@@ -52,6 +52,16 @@ def load(
     /,
 ) -> tuple[object, str, list[str], tuple[int, int], int]: ...
 def save(session: object, folder: bytes, /) -> None: ...
+def export_onnx(
+    session: object,
+    path: bytes,
+    f16: bool,
+    nms: bool,
+    threshold: float,
+    overlap: float,
+    limit: int,
+    /,
+) -> None: ...
 
 # core/vision.c
 def read_image(path: bytes, /) -> tuple[object, int, int, int]: ...

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arguments import Path, Precision, Size, Split, optional_path, width_and_height
+from ._errors import InvalidError
 from ._images import Image
 from ._results import Accuracy, ClassAccuracy, ClassScore, Detections, Guesses, Score
 from ._tensors import DLPack, Tensor, borrow
@@ -104,6 +105,23 @@ class Model:
     def save(self, folder: Path) -> None:
         """Writes model.cfg, model.weights and model.names."""
         _core.save(self._session, os.fsencode(folder))
+
+    def export(
+        self,
+        path: Path,
+        *,
+        f16: bool = False,
+        nms: bool = False,
+        threshold: float = _core.THRESHOLD,
+        overlap: float = _core.OVERLAP,
+        limit: int | None = None,
+    ) -> None:
+        """Writes standard ONNX. `nms` ends a detector with suppression by the last three."""
+        if not nms and (threshold, overlap, limit) != (_core.THRESHOLD, _core.OVERLAP, None):
+            raise InvalidError("threshold, overlap and limit need nms=True")
+        _core.export_onnx(
+            self._session, os.fsencode(path), f16, nms, threshold, overlap, limit or 0
+        )
 
 
 class Detector(Model, _core.Detector):

@@ -73,7 +73,7 @@ def test_a_library_exports_the_headers_functions_and_nothing_else(prefix, librar
     declared = set(re.findall(r"^KILN_API [^(]*?(\w+)\(", headers, re.MULTILINE))
     listing = run("nm", table, "--defined-only", prefix / LIB / library)
     exported = set(re.findall(r"^\w+ \w (\S+)$", listing, re.MULTILINE))
-    assert exported ^ declared <= {"kiln_model_export"}
+    assert exported == declared
     assert all(name.startswith("kiln_") for name in exported)
 
 

@@ -204,6 +204,37 @@ def test_a_saved_model_detects_the_same(detector, photo):
     assert list(kiln.Detector("copy", device="cpu").detect(photo)) == list(detector.detect(photo))
 
 
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({"f16": True}, "--f16"),
+        (
+            {"nms": True, "threshold": 0.5, "overlap": 0.3, "limit": 7},
+            "--nms --threshold=0.5 --overlap=0.3 --limit=7",
+        ),
+    ],
+)
+def test_an_export_is_the_commands_and_opens_again(detector, model, photo, options, flags):
+    detector.export("ours.onnx", **options)
+    command("export", model, "theirs.onnx", *flags.split())
+    assert Path("ours.onnx").read_bytes() == Path("theirs.onnx").read_bytes()
+    found = kiln.Detector("ours.onnx", device="cpu").detect(photo)
+    assert found.names == ["red", "blue"]
+    assert np.allclose(found.boxes, detector.detect(photo).boxes, atol=0.01)
+
+
+def test_an_onnx_file_that_is_silent_about_its_input_needs_preprocess(palette):  # noqa: F811
+    onnx = pytest.importorskip("onnx")
+    kiln.Model(palette, device="cpu").export("silent.onnx")
+    silent = onnx.load("silent.onnx")
+    del silent.metadata_props[:]
+    onnx.save(silent, "silent.onnx")
+    with pytest.raises(kiln.Error, match="preprocess"):
+        kiln.Classifier("silent.onnx", device="cpu")
+    classifier = kiln.Classifier("silent.onnx", preprocess="imagenet", device="cpu")
+    assert classifier.classify(paint("sky.png", "blue"))[0].class_id == 2
+
+
 def test_statuses_become_exceptions(detector, model, photo):
     Path("cut.png").write_bytes(Path(photo).read_bytes()[:200])
     cases = [
@@ -227,6 +258,7 @@ def test_statuses_become_exceptions(detector, model, photo):
         ),
         (kiln.NoDeviceError, kiln.Error, ".", lambda: kiln.Model(model, device="cuda:99")),
         (ValueError, ValueError, "null byte", lambda: kiln.Model(model, weights="a\0b")),
+        (kiln.InvalidError, ValueError, "nms", lambda: detector.export("x.onnx", limit=1)),
         (TypeError, TypeError, "treshold", lambda: detector.detect(photo, treshold=0.5)),
         (TypeError, TypeError, "keywords", lambda: detector.detect(photo, 0.5)),
         (TypeError, TypeError, "not NoneType", lambda: detector.detect(None)),
