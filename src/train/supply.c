@@ -103,8 +103,10 @@ static kiln_status start(kiln_supply *s, kiln_error *err)
     if (!o->stand_in)
         KILN_TRY(
             kiln_reader_start(path_in_order, s, o->count, threads, 4 * threads, &s->reader, err));
-    for (size_t i = 0; i < o->count; i++)
+    for (size_t i = 0; i < o->count; i++) {
+        KILN_TRY(kiln_device_may_go_on(s->device, err));
         KILN_TRY(take_next(s, &o->samples[i], err));
+    }
     return send(s, err);
 }
 
