@@ -63,6 +63,7 @@ def test_networks_are_fused_and_have_fast_kernels(network):
         # What remains is a hard sigmoid's slope, and each product with a squeezed map.
         assert ops["activation"] == (network.__name__ == "mobilenet")
         assert ops["binary"] == (network != resnet)
+    assert ops["copy"] == 0
     on_maps = [step["op"] for step in steps if step["output"][1:] in ([16, 32, 32], [32, 8, 8])]
     assert "activation" not in on_maps
     assert "batch_norm" not in ops
@@ -148,6 +149,12 @@ def test_names_are_read_as_python_writes_them(text):
 def test_key_points_do_not_pass_for_classes(metadata):
     path = write(yolov8, metadata=metadata)
     assert "not a detector" in kiln("detect", path, write_photo(), status=1).err
+
+
+def test_not_every_output_of_three_axes_holds_boxes():
+    net = Net()
+    path = net.save("tokens.onnx", net.Reshape(net.conv("x", 3, 16), [1, 16, -1]))
+    assert not kiln("info", path, "--json=-").json["detector"]
 
 
 def test_other_outputs_are_layers():

@@ -34,20 +34,22 @@ static int64_t classes_in(kiln_onnx_ending ending, const kiln_shape *output)
     }
 }
 
-/* Masks, key points and angles would pass for classes. They show as more fields than names, as a
- * third part of the last join, or as a second output that is a map. */
+/* A detector ends by joining its heads, or its boxes and its scores. Masks, key points and angles
+ * would pass for classes. They show as more fields than names, as a third part of that join, or as
+ * a second output that is a map. */
 static kiln_onnx_ending layout_of_boxes(const kiln_graph *g, const kiln_built *built, int named)
 {
     const kiln_shape shape = kiln_shape_of(g, built->output);
-    const kiln_node *last = kiln_producer(g, built->output);
-    const bool joins_fields = last && last->op == KILN_OP_CONCAT && last->attr.axis == 1 &&
+    const kiln_node *last = last_computation(g, built->output);
+    const bool joins = last && last->op == KILN_OP_CONCAT;
+    const bool joins_fields = joins && last->out[0] == built->output && last->attr.axis == 1 &&
                               kiln_dim(g, last->in[0], 1) == BOX_FIELDS;
     const kiln_onnx_ending layout =
         joins_fields || shape.dims[1] < shape.dims[2] ? KILN_ONNX_BOX_COLUMNS : KILN_ONNX_BOX_ROWS;
     if (named) return classes_in(layout, &shape) == named ? layout : KILN_ONNX_ANYTHING;
     for (size_t i = 0; i < built->other_outputs.count; i++)
         if (kiln_shape_of(g, built->other_outputs.items[i]).rank == 4) return KILN_ONNX_ANYTHING;
-    return joins_fields && last->in[2] ? KILN_ONNX_ANYTHING : layout;
+    return !joins || (joins_fields && last->in[2]) ? KILN_ONNX_ANYTHING : layout;
 }
 
 static kiln_onnx_ending ending_of(const kiln_graph *g, const kiln_built *built,

@@ -107,7 +107,8 @@ kiln_value kiln_onnx_reshape(kiln_graph *g, kiln_value x, kiln_shape shape);
 /* A constant whose elements the caller then writes to *values. That is NULL after a failure. */
 tensor kiln_onnx_new_constant(lowering *l, int type, kiln_shape shape, double **values);
 
-/* Rounds a computed constant's elements as its type would have them. */
+/* Rounds a computed constant's elements as its type would have them; FLOAT16 as FLOAT, as in a
+ * graph. */
 void kiln_onnx_settle(lowering *l, const tensor *constant);
 
 bool kiln_onnx_spend(lowering *l, double elements);
@@ -116,9 +117,13 @@ bool kiln_onnx_require_shape(lowering *l, const kiln_shape *shape);
 /* The shape that both broadcast to. */
 kiln_shape kiln_onnx_broadcast(lowering *l, kiln_shape a, kiln_shape b);
 
-/* patterns.c. These find the activations that exporters spell out in several nodes. */
+/* patterns.c. These find what exporters spell out in several nodes. */
 
 kiln_value kiln_onnx_activate(kiln_graph *g, kiln_value x, kiln_activation f);
 
 /* x times `gate` as one function of x, or KILN_NONE. */
 kiln_value kiln_onnx_gated(kiln_graph *g, const tensor *x, const tensor *gate);
+
+/* Two neighbouring slices of one value as a single slice, or KILN_NONE. A value that is split and
+ * joined again can then be written straight into its place in the join. */
+kiln_value kiln_onnx_rejoined(kiln_graph *g, kiln_value first, kiln_value second, int axis);

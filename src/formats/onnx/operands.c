@@ -175,7 +175,6 @@ static bool rounds_to(int type, double *x)
 {
     if (type == KILN_ONNX_TYPE(BOOL)) *x = *x != 0;
     if (kiln_onnx_can_run(type)) *x = (float)*x;
-    if (type == KILN_ONNX_TYPE(FLOAT16)) *x = (float)(KILN_HALF)(float)*x;
     if (kiln_onnx_is_real(type)) return true;
     *x = trunc(*x);
     if (type == KILN_ONNX_TYPE(UINT8)) return *x >= 0 && *x <= UINT8_MAX;

@@ -1,5 +1,5 @@
-/* Finds the activations that exporters spell out in several nodes, so that convolutions can take
- * them in. What is left over has no reader, and the planner drops it. */
+/* Finds what exporters spell out in several nodes, above all the activations, so that convolutions
+ * can take them in. What is left over has no reader, and the planner drops it. */
 #include "formats/onnx/lowering.h"
 
 #include <math.h>
@@ -23,7 +23,8 @@ kiln_value kiln_onnx_activate(kiln_graph *g, kiln_value x, kiln_activation f)
         isnormal(f.alpha * first.alpha))
         return kiln_affine(g, before->in[0], f.alpha * first.alpha, f.beta);
 
-    /* A fully connected layer is a convolution and a reshape. */
+    /* A fully connected layer is a convolution and a reshape. What may be part of a gate stays
+     * after the reshape, where kiln_onnx_gated() looks for it. */
     const kiln_node *reshape = made_by(g, x, KILN_OP_RESHAPE);
     if (!reshape || !made_by(g, reshape->in[0], KILN_OP_CONV) || f.kind == KILN_AFFINE ||
         f.kind == KILN_LOGISTIC || f.kind == KILN_CLIP)
@@ -54,7 +55,7 @@ kiln_value kiln_onnx_gated(kiln_graph *g, const tensor *x, const tensor *gate)
 {
     if (!x->value || !gate->value) return KILN_NONE;
     if (gate->mish_gate_of == x->value)
-        return kiln_apply(g, x->value, (kiln_activation){KILN_MISH});
+        return kiln_onnx_activate(g, x->value, (kiln_activation){KILN_MISH});
     const line outer = line_to(g, gate->value, x->value);
     const kiln_node *middle = kiln_producer(g, outer.source);
     if (!middle) return KILN_NONE;
@@ -68,14 +69,25 @@ kiln_value kiln_onnx_gated(kiln_graph *g, const tensor *x, const tensor *gate)
     if (middle->op != KILN_OP_ACTIVATION) return KILN_NONE;
     const kiln_activation f = middle->attr.activation;
     if (f.kind == KILN_LOGISTIC && inner.scale == 1 && inner.shift == 0 && outer.shift == 0)
-        return kiln_affine(g, kiln_apply(g, x->value, (kiln_activation){KILN_SWISH}),
+        return kiln_affine(g, kiln_onnx_activate(g, x->value, (kiln_activation){KILN_SWISH}),
                            (float)outer.scale, 0);
     if (f.kind == KILN_CLIP && is_near((f.alpha - inner.shift) / inner.scale, -3) &&
         is_near((f.beta - inner.shift) / inner.scale, 3) &&
         is_near(outer.scale * f.alpha + outer.shift, 0)) {
         const double top = outer.scale * f.beta + outer.shift;
-        return kiln_affine(g, kiln_apply(g, x->value, (kiln_activation){KILN_HARD_SWISH}),
+        return kiln_affine(g, kiln_onnx_activate(g, x->value, (kiln_activation){KILN_HARD_SWISH}),
                            is_near(top, 1) ? 1 : (float)top, 0);
     }
     return KILN_NONE;
+}
+
+kiln_value kiln_onnx_rejoined(kiln_graph *g, kiln_value first, kiln_value second, int axis)
+{
+    const kiln_node *a = made_by(g, first, KILN_OP_SLICE), *b = made_by(g, second, KILN_OP_SLICE);
+    if (!a || !b || a->in[0] != b->in[0]) return KILN_NONE;
+    const kiln_slice_attr s = a->attr.slice, t = b->attr.slice;
+    if (s.axis != axis || t.axis != axis || s.step != 1 || t.step != 1 ||
+        t.start != s.start + s.length)
+        return KILN_NONE;
+    return kiln_slice(g, a->in[0], axis, s.start, s.length + t.length);
 }

@@ -33,7 +33,14 @@ static tensor concat(lowering *l)
     for (int i = 0; parts && i < l->operands && !l->g->status; i++) {
         const tensor part = kiln_onnx_operand(l, i);
         if (!part.type) return REJECT(l, "operand %d is missing", i);
-        if (kiln_shape_count(&part.shape)) parts[count++] = kiln_onnx_value(l, i);
+        if (!kiln_shape_count(&part.shape)) continue;
+        const kiln_value next = kiln_onnx_value(l, i);
+        const kiln_value both =
+            count ? kiln_onnx_rejoined(l->g, parts[count - 1], next, axis) : KILN_NONE;
+        if (both)
+            parts[count - 1] = both;
+        else
+            parts[count++] = next;
     }
     return count ? kiln_onnx_result(l, kiln_concat(l->g, parts, count, axis)) : first;
 }

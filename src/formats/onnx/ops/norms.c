@@ -30,6 +30,21 @@ static tensor batch_norm(lowering *l)
     return kiln_onnx_shaped(l, kiln_batch_norm(g, x, gamma, beta, stored, epsilon), shape);
 }
 
+/* The optional results: the mean, and 1 / deviation. */
+static void give_moments(lowering *l, kiln_value x, unsigned axes, float epsilon)
+{
+    kiln_graph *g = l->g;
+    const kiln_value mean = kiln_keep_wide(g, kiln_reduce(g, KILN_MEAN, x, axes));
+    kiln_onnx_set_result(l, 1, kiln_onnx_result(l, mean));
+    if (l->step->node->n_output < 3) return;
+    const kiln_value centred = kiln_keep_wide(g, kiln_binary(g, KILN_SUBTRACT, x, mean));
+    const kiln_value variance =
+        kiln_reduce(g, KILN_MEAN, kiln_binary(g, KILN_MULTIPLY, centred, centred), axes);
+    const kiln_value inverse =
+        kiln_power(g, kiln_affine(g, variance, 1, epsilon), kiln_scalar(g, x, -0.5));
+    kiln_onnx_set_result(l, 2, kiln_onnx_result(l, inverse));
+}
+
 static tensor layer_norm(lowering *l)
 {
     const int rank = kiln_onnx_operand(l, 0).shape.rank;
@@ -37,6 +52,7 @@ static tensor layer_norm(lowering *l)
     const float epsilon = kiln_onnx_float(l, "epsilon", 1e-5f);
     kiln_onnx_attribute(l, "stash_type");
     const kiln_value x = kiln_onnx_value(l, 0), gamma = parameter(l, 1), beta = parameter(l, 2);
+    if (l->step->node->n_output > 1) give_moments(l, x, (1u << rank) - (1u << axis), epsilon);
     return kiln_onnx_result(l, kiln_layer_norm(l->g, x, gamma, beta, axis, epsilon));
 }
 

@@ -48,8 +48,7 @@ static tensor gemm(lowering *l)
     const float alpha = kiln_onnx_float(l, "alpha", 1), beta = kiln_onnx_float(l, "beta", 1);
     const bool a_transposed = kiln_onnx_int(l, "transA", 0),
                b_transposed = kiln_onnx_int(l, "transB", 0);
-    if ((a_transposed ? a.shape.rank != 2 : !a.shape.rank) || b.shape.rank != 2)
-        return REJECT(l, "it needs two matrices");
+    if (!a.shape.rank || b.shape.rank != 2) return REJECT(l, "it needs two matrices");
     const int64_t outputs = b.shape.dims[!b_transposed];
     const bool is_bias = c.type && !c.value && (c.shape.rank == 1 || c.shape.rank == 2) &&
                          kiln_shape_count(&c.shape) == outputs &&
@@ -60,7 +59,7 @@ static tensor gemm(lowering *l)
             l, connect_fully(l, b_transposed, kiln_onnx_place(l, 2, kiln_onnx_view(&c))));
     }
     const kiln_value y = kiln_affine(g, product(l, a_transposed, b_transposed), alpha, 0);
-    if (!c.type) return kiln_onnx_result(l, y);
+    if (!c.type || beta == 0) return kiln_onnx_result(l, y);
     const kiln_value added = kiln_affine(g, kiln_onnx_value(l, 2), beta, 0);
     return kiln_onnx_shaped(l, kiln_binary(g, KILN_ADD, y, added), kiln_shape_of(g, y));
 }

@@ -92,7 +92,7 @@ static bool can_hold(int type)
            type == KILN_ONNX_TYPE(BOOL);
 }
 
-/* Values stay in the plan's own type, so a cast to FLOAT16 does not round them. */
+/* The plan chooses the type of real values, so a cast to FLOAT16 does not round them. */
 static tensor cast_to(lowering *l, int type)
 {
     /* Both concern only 8-bit floats. */

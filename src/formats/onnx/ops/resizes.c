@@ -83,7 +83,7 @@ static tensor resize(lowering *l)
     kiln_onnx_attribute(l, "exclude_outside");
     kiln_onnx_attribute(l, "extrapolation_value");
     if (kiln_onnx_int(l, "antialias", 0)) return REFUSE(l, "Kiln does not support antialias=1");
-    double scales[4], sizes[4];
+    double scales[4] = {0}, sizes[4] = {0};
     if (x.rank != 4 || !kiln_shape_count(&x) || !read_sizes(l, &x, scales, sizes) ||
         scales[0] != 1 || scales[1] != 1)
         return REFUSE(l, "Kiln resizes only the height and width of a map");
