@@ -1,5 +1,6 @@
 #include "data/listing.h"
 
+#include "base/text.h"
 #include "data/locate.h"
 
 #include <errno.h>
@@ -32,8 +33,9 @@ bool kiln_is_image_name(const char *path)
 {
     static const char *const extensions[] = {".jpg", ".jpeg", ".jfif", ".png", ".bmp",
                                              ".tif", ".tiff", ".webp", ".ppm", ".pgm"};
+    const char *extension = kiln_path_extension(path);
     for (int i = 0; i < KILN_LENGTH(extensions); i++)
-        if (kiln_has_extension(path, extensions[i])) return true;
+        if (kiln_same_word(extension, extensions[i])) return true;
     return false;
 }
 
@@ -61,21 +63,30 @@ static kiln_status visit(FTS *tree, FTSENT *entry, bool deep, bool images_only, 
     }
 }
 
+/* Copies put the paths in order in memory too, which callers then go through many times. */
+static kiln_status add_sorted(kiln_strings *paths, kiln_strings *out, kiln_error *err)
+{
+    if (paths->count) qsort(paths->items, paths->count, sizeof *paths->items, kiln_compare_strings);
+    for (size_t i = 0; i < paths->count; i++)
+        KILN_TRY(kiln_strings_add(out, paths->items[i], err));
+    return KILN_OK;
+}
+
 static kiln_status list(const char *folder, bool deep, bool images_only, kiln_strings *out,
                         kiln_error *err)
 {
     char *const roots[] = {(char *)folder, NULL};
     FTS *tree = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
     if (!tree) return kiln_fail_errno(err, "read", folder);
-    const size_t first = out->count;
+    kiln_strings found = {0};
     kiln_status status = KILN_OK;
     FTSENT *entry;
     while (!status && (errno = 0, entry = fts_read(tree)))
-        status = visit(tree, entry, deep, images_only, out, err);
+        status = visit(tree, entry, deep, images_only, &found, err);
     if (!status && errno) status = kiln_fail_errno(err, "read", folder);
     fts_close(tree);
-    if (out->count > first)
-        qsort(out->items + first, out->count - first, sizeof *out->items, kiln_compare_strings);
+    if (!status) status = add_sorted(&found, out, err);
+    kiln_strings_free(&found);
     return status;
 }
 

@@ -214,7 +214,7 @@ static kiln_status validate(run *r, kiln_error *err)
 static kiln_status keep_if_best(run *r, double score, kiln_error *err)
 {
     kiln_progress *p = &r->state.progress;
-    if (score <= p->best_score) return KILN_OK;
+    if (score == 0 || score < p->best_score) return KILN_OK;
     kiln_path folder;
     KILN_TRY(kiln_path_format(&folder, err, "%s/" KILN_BEST_NAME, r->options->folder));
     KILN_TRY(kiln_make_folder(folder.text, err));

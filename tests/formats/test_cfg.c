@@ -181,7 +181,7 @@ static void missing_features_are_refused_by_name(void **state)
     expect_refusals(cases, KILN_LENGTH(cases), KILN_UNSUPPORTED);
 }
 
-static void too_many_layers_are_refused(void **state)
+static void too_many_layers_or_elements_are_refused(void **state)
 {
     (void)state;
     static char cfg[65536];
@@ -194,6 +194,9 @@ static void too_many_layers_are_refused(void **state)
     kiln_model *model;
     assert_fails(test_try_model(cfg, no_weights, NULL, &model, &err), KILN_UNSUPPORTED,
                  ":4101: more than 4096 layers");
+    const char *wide = "[net]\nwidth=16384\nheight=16384\nchannels=3\n[convolutional]\nfilters=8\n";
+    assert_fails(test_try_model(wide, no_weights, NULL, &model, &err), KILN_UNSUPPORTED,
+                 ":5: [convolutional] a tensor of 1x8x16384x16384 is past the limit");
 }
 
 static void reads_the_recipe(void **state)
@@ -389,7 +392,7 @@ int main(void)
         cmocka_unit_test(doubtful_lines_get_a_notice),
         cmocka_unit_test(mistakes_have_a_line_and_a_cause),
         cmocka_unit_test(missing_features_are_refused_by_name),
-        cmocka_unit_test(too_many_layers_are_refused),
+        cmocka_unit_test(too_many_layers_or_elements_are_refused),
         cmocka_unit_test(reads_the_recipe),
         cmocka_unit_test(says_what_it_cannot_train),
         cmocka_unit_test(layers_can_be_frozen),
