@@ -11,10 +11,10 @@ static kiln_status refuse(const char *what, kiln_error *err)
                      what);
 }
 
-kiln_status kiln_decode_ffmpeg(kiln_decoding *job, const char *codec, kiln_error *err)
+kiln_status kiln_decode_ffmpeg(kiln_decoding *job, const char *name, kiln_error *err)
 {
     (void)job;
-    const kiln_status status = refuse(codec, err);
+    const kiln_status status = refuse(name, err);
     kiln_error_prefix(err, "unlike JPEG and PNG, ");
     return status;
 }

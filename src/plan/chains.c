@@ -51,11 +51,11 @@ kiln_status kiln_form_chains(kiln_plan *plan, kiln_error *err)
         if (!plan->steps.items[s].constant) options[count++].step = &plan->steps.items[s];
     for (int i = count - 1; i >= 0; i--)
         weigh_from(plan, readers, &options[i], options + count);
-    for (int i = 0; i < count; i += KILN_MAX(options[i].chain.length, 1)) {
-        kiln_step *head = options[i].step;
-        head->chain = options[i].chain;
-        for (int link = 0; link < head->chain.length; link++)
-            options[i + link].step->chain_head = head;
+    for (int i = 0, head = 0; i < count; i++) {
+        if (i >= head + options[head].chain.length) head = i;
+        if (!options[head].chain.length) continue;
+        options[i].step->chain_head = options[head].step;
+        if (i == head) options[i].step->chain = options[i].chain;
     }
     const bool failed = !readers || !options;
     free(readers);

@@ -17,7 +17,8 @@ kiln_tile_axis kiln_tile_axis_of(int length, int tile, float overlap)
 
 int kiln_tile_start(const kiln_tile_axis *axis, int index)
 {
-    return index ? (int)((int64_t)index * (axis->length - axis->tile) / (axis->count - 1)) : 0;
+    if (axis->count < 2) return 0;
+    return (int)((int64_t)index * (axis->length - axis->tile) / (axis->count - 1));
 }
 
 static int whole_view(const kiln_tile_grid *grid)

@@ -14,12 +14,15 @@ static void finds_the_files_of_the_same_stem(void **state)
     test_write("v1.1/my.net.names", "cat\ndog\n");
     assert_fails(kiln_model_load(cfg.text, NULL, &model, &err), KILN_IO, "v1.1/my.net.weights");
 
-    assert_ok(kiln_model_load(cfg.text, &(kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL}, &model, &err));
+    assert_ok(kiln_model_load(cfg.text, &(kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL},
+                              &model, &err));
     assert_false(model->built_in || test_param(model, "0.filters")->loaded);
     assert_true(*(float *)test_param_view(model, "0.variance").data == 1);
     assert_ok(kiln_model_save(model, test_scratch("v1.1").text, &err));
     kiln_model_free(model);
-    assert_int_equal(rename(test_scratch("v1.1/model.weights").text, test_scratch("v1.1/my.net.weights").text), 0);
+    assert_int_equal(
+        rename(test_scratch("v1.1/model.weights").text, test_scratch("v1.1/my.net.weights").text),
+        0);
 
     assert_ok(kiln_model_load(cfg.text, NULL, &model, &err));
     assert_true(test_param(model, "0.filters")->loaded);
@@ -28,7 +31,8 @@ static void finds_the_files_of_the_same_stem(void **state)
 
     /* A run for other classes takes neither the old names nor, unasked, the old weights. */
     test_log log;
-    const kiln_model_options start = {.policy = KILN_WEIGHTS_START, .notices = test_log_notices(&log)};
+    const kiln_model_options start = {.policy = KILN_WEIGHTS_START,
+                                      .notices = test_log_notices(&log)};
     assert_ok(kiln_model_load_adapted(cfg.text, &start, &(kiln_adaptation){3}, &model, &err));
     assert_false(test_param(model, "0.filters")->loaded);
     assert_string_equal(model->info.names[1], "1");
@@ -41,11 +45,15 @@ static void says_why_something_is_no_model(void **state)
     (void)state;
     kiln_error err;
     kiln_model *model;
-    assert_fails(kiln_model_load("no-such-model", NULL, &model, &err), KILN_IO, "or a built-in model");
+    assert_fails(kiln_model_load("no-such-model", NULL, &model, &err), KILN_IO,
+                 "or a built-in model");
     const kiln_path weights = test_write("lone/x.weights", "");
-    assert_fails(kiln_model_load(weights.text, NULL, &model, &err), KILN_INVALID, "holds only weights");
-    assert_fails(kiln_model_load(test_scratch("lone").text, NULL, &model, &err), KILN_IO, "has no model.cfg");
-    assert_int_equal(kiln_model_load(test_write("empty.cfg", "").text, NULL, &model, NULL), KILN_BAD_FILE);
+    assert_fails(kiln_model_load(weights.text, NULL, &model, &err), KILN_INVALID,
+                 "holds only weights");
+    assert_fails(kiln_model_load(test_scratch("lone").text, NULL, &model, &err), KILN_IO,
+                 "has no model.cfg");
+    assert_int_equal(kiln_model_load(test_write("empty.cfg", "").text, NULL, &model, NULL),
+                     KILN_BAD_FILE);
     assert_null(model);
 }
 
@@ -57,13 +65,15 @@ static void built_in_models_are_clean_and_trainable(void **state)
         kiln_error err;
         kiln_model *model;
         test_log log;
-        const kiln_model_options options = {.policy = KILN_WEIGHTS_NONE, .notices = test_log_notices(&log)};
+        const kiln_model_options options = {.policy = KILN_WEIGHTS_NONE,
+                                            .notices = test_log_notices(&log)};
         assert_ok(kiln_model_load(built_in->name, &options, &model, &err));
         assert_true(model->built_in);
         assert_string_equal(log.text, "");
         assert_string_equal(model->recipe.obstacle.message, "");
         kiln_model_free(model);
-        assert_fails(kiln_model_load(built_in->name, NULL, &model, &err), KILN_INVALID, "comes without weights");
+        assert_fails(kiln_model_load(built_in->name, NULL, &model, &err), KILN_INVALID,
+                     "comes without weights");
     }
 }
 
@@ -110,10 +120,12 @@ static void wrong_names_are_refused(void **state)
     (void)state;
     kiln_error err;
     kiln_model *model;
-    assert_fails(with_names("cat\n", &model, &err), KILN_BAD_FILE, "given.names has 1 name, but the model has 2 classes");
+    assert_fails(with_names("cat\n", &model, &err), KILN_BAD_FILE,
+                 "given.names has 1 name, but the model has 2 classes");
     assert_fails(with_names("cat\ndog\nbat\n", &model, &err), KILN_BAD_FILE, "has 3 names");
     assert_fails(with_names("", &model, &err), KILN_BAD_FILE, "has 0 names");
-    assert_fails(with_names("cat\nV\xe9lo\n", &model, &err), KILN_BAD_FILE, "given.names:2: this is not UTF-8");
+    assert_fails(with_names("cat\nV\xe9lo\n", &model, &err), KILN_BAD_FILE,
+                 "given.names:2: this is not UTF-8");
 }
 
 int main(void)

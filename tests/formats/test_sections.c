@@ -36,7 +36,8 @@ static void expect(kiln_model *model, const char *shape, const double *values, i
     kiln_device *cpu;
     kiln_array output;
     assert_ok(kiln_device_open("cpu", 1, &cpu, &err));
-    assert_ok(kiln_model_run(model, cpu, &(kiln_run_options){.tuning = KILN_TUNE_NEVER}, &input, -1, &output, &err));
+    assert_ok(kiln_model_run(model, cpu, &(kiln_run_options){.tuning = KILN_TUNE_NEVER}, &input, -1,
+                             &output, &err));
     assert_string_equal(kiln_shape_print(&output.shape).text + strlen("2x"), shape);
     assert_int_equal(kiln_shape_count(&output.shape), 2 * count);
     for (int i = 0; i < 2 * count; i++) {
@@ -65,8 +66,8 @@ static void antialiasing_blurs_after_the_activation(void **state)
 {
     (void)state;
     /* The pool at stride 1 gives the rows 4 5 5, 7 8 8, 7 8 8. */
-    EXPECT(model_of(1, 3, 3, "[maxpool]\nsize=2\nstride=2\nantialiasing=1"), "1x2x2",
-           48 / 16.0, 54 / 16.0, 66 / 16.0, 72 / 16.0);
+    EXPECT(model_of(1, 3, 3, "[maxpool]\nsize=2\nstride=2\nantialiasing=1"), "1x2x2", 48 / 16.0,
+           54 / 16.0, 66 / 16.0, 72 / 16.0);
     kiln_model *model = model_of(1, 2, 4, "[conv]\nstride=2\nantialiasing=2\nactivation=relu");
     set(model, "0.filters", (float[]){1});
     set(model, "0.bias", (float[]){-3});
@@ -107,9 +108,10 @@ static void shortcuts_join_maps_of_other_sizes(void **state)
            5 + 2, 7 + 6, 8 + 8);
     EXPECT(model_of(1, 1, 2, "[empty]\n[upsample]\n[shortcut]\nfrom=0"), "1x2x4", 0, 0, 2, 1, 0, 0,
            1, 1);
-    kiln_model *model = model_of(2, 1, 1, "[empty]\n[route]\nlayers=0\ngroups=2\ngroup_id=1\n"
-                                          "[route]\nlayers=0\n"
-                                          "[shortcut]\nfrom=1\nweights_type=per_channel");
+    kiln_model *model = model_of(2, 1, 1,
+                                 "[empty]\n[route]\nlayers=0\ngroups=2\ngroup_id=1\n"
+                                 "[route]\nlayers=0\n"
+                                 "[shortcut]\nfrom=1\nweights_type=per_channel");
     set(model, "3.weights", (float[]){2, 3, 5, 7});
     EXPECT(model, "2x1x1", 2 * 0 + 5 * 1, 3 * 1);
 }
@@ -117,7 +119,8 @@ static void shortcuts_join_maps_of_other_sizes(void **state)
 static void routes_take_many_layers(void **state)
 {
     (void)state;
-    EXPECT(model_of(1, 1, 1, "[crop]\n[activation]\nactivation=leaky\n[route]\nlayers=0,0,0,0,0,0,0,1,0,1"),
+    EXPECT(model_of(1, 1, 1,
+                    "[crop]\n[activation]\nactivation=leaky\n[route]\nlayers=0,0,0,0,0,0,0,1,0,1"),
            "10x1x1", -1, -1, -1, -1, -1, -1, -1, -0.1, -1, -0.1);
 }
 

@@ -72,7 +72,8 @@ static void npy_reads_every_real_type(void **state)
     for (int i = 0; i < KILN_LENGTH(cases); i++) {
         kiln_error err;
         kiln_array array;
-        const kiln_path path = npy_file(cases[i].type, "False", "()", cases[i].bytes, cases[i].type[2] - '0');
+        const kiln_path path =
+            npy_file(cases[i].type, "False", "()", cases[i].bytes, cases[i].type[2] - '0');
         assert_ok(kiln_npy_read(path.text, &array, &err));
         assert_true(array.shape.rank == 1 && array.values[0] == cases[i].value);
         free(array.values);
@@ -84,7 +85,8 @@ static void npy_reads_fortran_order(void **state)
     (void)state;
     kiln_error err;
     kiln_array array;
-    assert_ok(kiln_npy_read(npy_file("<f4", "True", "(2, 3, 4)", counting, sizeof counting).text, &array, &err));
+    assert_ok(kiln_npy_read(npy_file("<f4", "True", "(2, 3, 4)", counting, sizeof counting).text,
+                            &array, &err));
     for (int i = 0; i < 24; i++)
         assert_int_equal(array.values[i], i / 12 + i / 4 % 3 * 2 + i % 4 * 6);
     free(array.values);
@@ -95,10 +97,16 @@ static void npy_refuses_what_is_not_a_real_array(void **state)
     (void)state;
     kiln_error err;
     kiln_array array;
-    assert_fails(kiln_npy_read(npy_file("<c8", "False", "(1,)", counting, 8).text, &array, &err), KILN_UNSUPPORTED, "'<c8'");
-    assert_fails(kiln_npy_read(npy_file("<f4", "False", "(0, 3)", counting, 0).text, &array, &err), KILN_UNSUPPORTED, "empty");
-    assert_fails(kiln_npy_read(npy_file("<f4", "False", "(1,1,1,1,1,1,1)", counting, 4).text, &array, &err), KILN_UNSUPPORTED, "axes");
-    assert_fails(kiln_npy_read(npy_file("<f4", "False", "(4611686018427387905,)", counting, 4).text, &array, &err), KILN_BAD_FILE, "but it has 4");
+    assert_fails(kiln_npy_read(npy_file("<c8", "False", "(1,)", counting, 8).text, &array, &err),
+                 KILN_UNSUPPORTED, "'<c8'");
+    assert_fails(kiln_npy_read(npy_file("<f4", "False", "(0, 3)", counting, 0).text, &array, &err),
+                 KILN_UNSUPPORTED, "empty");
+    assert_fails(
+        kiln_npy_read(npy_file("<f4", "False", "(1,1,1,1,1,1,1)", counting, 4).text, &array, &err),
+        KILN_UNSUPPORTED, "axes");
+    assert_fails(kiln_npy_read(npy_file("<f4", "False", "(4611686018427387905,)", counting, 4).text,
+                               &array, &err),
+                 KILN_BAD_FILE, "but it has 4");
     assert_null(array.values);
 }
 
@@ -115,7 +123,8 @@ static void safetensors_round_trips(void **state)
     kiln_error err;
     kiln_safetensors *file;
     const kiln_path path = test_scratch("a.safetensors");
-    assert_ok(kiln_safetensors_write(path.text, tensors, 3, &(kiln_metadata){"note", "a \"b\"\n"}, 1, &err));
+    assert_ok(kiln_safetensors_write(path.text, tensors, 3, &(kiln_metadata){"note", "a \"b\"\n"},
+                                     1, &err));
     const kiln_named_view twice[] = {tensors[0], tensors[0]};
     assert_fails(kiln_safetensors_write(path.text, twice, 2, NULL, 0, &err), KILN_INVALID, "twice");
 
@@ -147,13 +156,15 @@ static void safetensors_refuses_wrong_headers(void **state)
         {"{\"a\":1}", "malformed"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[3],\"data_offsets\":[0,8]}}", "needs 12 bytes"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[1],\"data_offsets\":[-4,0]}}", "malformed"},
-        {"{\"a\":{\"dtype\":\"U8\",\"shape\":[4294967296,4294967296],\"data_offsets\":[0,0]}}", "malformed"},
+        {"{\"a\":{\"dtype\":\"U8\",\"shape\":[4294967296,4294967296],\"data_offsets\":[0,0]}}",
+         "malformed"},
     };
     for (int i = 0; i < KILN_LENGTH(cases); i++) {
         kiln_error err;
         kiln_safetensors *file;
-        assert_fails(kiln_safetensors_open(framed("", 0, 8, cases[i][0], counting, 8).text, &file, &err),
-                     KILN_BAD_FILE, cases[i][1]);
+        assert_fails(
+            kiln_safetensors_open(framed("", 0, 8, cases[i][0], counting, 8).text, &file, &err),
+            KILN_BAD_FILE, cases[i][1]);
         assert_null(file);
     }
 }

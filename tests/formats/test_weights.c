@@ -39,7 +39,8 @@ static void assert_same_param(const kiln_model *a, const kiln_model *b, const ch
 static kiln_model *saved(const char *cfg, kiln_path *weights)
 {
     kiln_error err;
-    kiln_model *model = test_model(cfg, (kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL, .seed = 7});
+    kiln_model *model =
+        test_model(cfg, (kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL, .seed = 7});
     assert_ok(kiln_model_save(model, test_scratch("saved").text, &err));
     *weights = test_scratch("saved/model.weights");
     return model;
@@ -139,8 +140,9 @@ static void a_wrong_size_is_explained(void **state)
                          KILN_BAD_FILE, cases[i].cause);
     }
     const kiln_path page = test_write("page.weights", "<!DOCTYPE html><html>Not found</html>");
-    assert_fails(test_try_model(test_detector_cfg, (kiln_model_options){page.text}, NULL, &model, &err),
-                 KILN_BAD_FILE, "does not begin as Darknet weights do");
+    assert_fails(
+        test_try_model(test_detector_cfg, (kiln_model_options){page.text}, NULL, &model, &err),
+        KILN_BAD_FILE, "does not begin as Darknet weights do");
 }
 
 static void values_that_cannot_be_right_are_refused(void **state)
@@ -163,8 +165,9 @@ static void values_that_cannot_be_right_are_refused(void **state)
         free(bytes);
         kiln_error err;
         kiln_model *model;
-        assert_fails(test_try_model(test_detector_cfg, (kiln_model_options){path.text}, NULL, &model, &err),
-                     KILN_BAD_FILE, cases[i].cause);
+        assert_fails(
+            test_try_model(test_detector_cfg, (kiln_model_options){path.text}, NULL, &model, &err),
+            KILN_BAD_FILE, cases[i].cause);
     }
 }
 
@@ -175,13 +178,15 @@ static void a_failed_save_keeps_the_old_files(void **state)
     kiln_path weights;
     kiln_model *model = saved(test_detector_cfg, &weights);
     *(float *)test_param_view(model, "5.gamma").data = NAN;
-    assert_fails(kiln_model_save(model, test_scratch("saved").text, &err), KILN_NOT_FINITE, "5.gamma");
+    assert_fails(kiln_model_save(model, test_scratch("saved").text, &err), KILN_NOT_FINITE,
+                 "5.gamma");
     kiln_model_free(model);
     assert_ok(kiln_model_load(test_scratch("saved").text, NULL, &model, &err));
     kiln_model_free(model);
 
     model = test_model(test_detector_cfg, (kiln_model_options){.policy = KILN_WEIGHTS_NONE});
-    assert_fails(kiln_model_save(model, test_scratch("saved").text, &err), KILN_INVALID, "without weights");
+    assert_fails(kiln_model_save(model, test_scratch("saved").text, &err), KILN_INVALID,
+                 "without weights");
     kiln_model_free(model);
 }
 
@@ -196,8 +201,9 @@ static void cut_weights_never_load_half_a_layer(void **state)
         kiln_model *model;
         test_log log;
         const kiln_path path = test_write_bytes("cut.weights", bytes, cut);
-        assert_fails(test_try_model(test_detector_cfg, (kiln_model_options){path.text}, NULL, &model, &err),
-                     KILN_BAD_FILE, "cut.weights");
+        assert_fails(
+            test_try_model(test_detector_cfg, (kiln_model_options){path.text}, NULL, &model, &err),
+            KILN_BAD_FILE, "cut.weights");
         const bool is_a_start = cut == HEADER + 4 * AFTER_0 || cut == HEADER + 4 * AFTER_2 ||
                                 cut == HEADER + 4 * AFTER_5 || cut == one_class;
         assert_int_equal(start(test_detector_cfg, &path, &log, &model, &err),
@@ -249,7 +255,8 @@ static void starts_from_other_classes(void **state)
         test_log log;
         const kiln_model_options options = {weights.text, .policy = KILN_WEIGHTS_START,
                                             .notices = test_log_notices(&log)};
-        assert_ok(test_try_model(test_detector_cfg, options, &(kiln_adaptation){classes}, &model, &err));
+        assert_ok(
+            test_try_model(test_detector_cfg, options, &(kiln_adaptation){classes}, &model, &err));
         test_contains(log.text, "is for 2 classes", __FILE__, __LINE__);
         test_contains(log.text, "(2, 6)", __FILE__, __LINE__);
         assert_same_param(model, before, "0.filters");
@@ -264,8 +271,8 @@ static void starts_from_other_classes(void **state)
 static void starts_from_a_longer_file_only_if_that_is_safe(void **state)
 {
     (void)state;
-    const test_text longer = test_replace(test_detector_cfg, "[yolo]\nmask=0",
-                                          "[conv]\nfilters=7\n[yolo]\nmask=0");
+    const test_text longer =
+        test_replace(test_detector_cfg, "[yolo]\nmask=0", "[conv]\nfilters=7\n[yolo]\nmask=0");
     kiln_path weights;
     kiln_model *before = saved(longer.text, &weights), *model;
     kiln_error err;
@@ -276,8 +283,10 @@ static void starts_from_a_longer_file_only_if_that_is_safe(void **state)
     kiln_model_free(model);
 
     /* Here nothing shows whether the predictor has the size that it has in the file. */
-    const test_text one_head = test_replace(test_detector_cfg, strstr(test_detector_cfg, "[route]"), "");
-    assert_fails(start(one_head.text, &weights, &log, &model, &err), KILN_BAD_FILE, "another network");
+    const test_text one_head =
+        test_replace(test_detector_cfg, strstr(test_detector_cfg, "[route]"), "");
+    assert_fails(start(one_head.text, &weights, &log, &model, &err), KILN_BAD_FILE,
+                 "another network");
     const test_text narrower = test_replace(test_detector_cfg, "filters=8", "filters=4");
     assert_fails(start(narrower.text, &weights, &log, &model, &err), KILN_BAD_FILE, "negative");
     kiln_model_free(before);
@@ -291,7 +300,8 @@ static void starts_at_random_as_darknet_does(void **state)
                        "[conv]\nfilters=64\nsize=3\npad=1\ngroups=2\n";
     kiln_model *models[3];
     for (int i = 0; i < 3; i++)
-        models[i] = test_model(cfg, (kiln_model_options){.policy = KILN_WEIGHTS_START, .seed = i / 2});
+        models[i] =
+            test_model(cfg, (kiln_model_options){.policy = KILN_WEIGHTS_START, .seed = i / 2});
     assert_same_param(models[0], models[1], "0.filters");
     assert_true(VALUE(models[0], "0.filters", 0) != VALUE(models[2], "0.filters", 0));
     assert_true(VALUE(models[0], "0.filters", 0) != VALUE(models[0], "1.filters", 0));
@@ -317,10 +327,12 @@ static void starts_at_random_as_darknet_does(void **state)
 static void the_prior_sets_only_fresh_objectness_biases(void **state)
 {
     (void)state;
-    const test_text cfg = test_replace(test_detector_cfg, "mask=1,2", "mask=1,2\nobjectness_prior=.01");
+    const test_text cfg =
+        test_replace(test_detector_cfg, "mask=1,2", "mask=1,2\nobjectness_prior=.01");
     kiln_model *model = test_model(cfg.text, (kiln_model_options){.policy = KILN_WEIGHTS_START});
     for (int channel = 0; channel < 14; channel++)
-        assert_true(fabs(VALUE(model, "2.bias", channel) - (channel % 7 == 4 ? -log(99) : 0)) < 1e-6);
+        assert_true(fabs(VALUE(model, "2.bias", channel) - (channel % 7 == 4 ? -log(99) : 0)) <
+                    1e-6);
     assert_true(VALUE(model, "6.bias", 4) == 0);
     kiln_model_free(model);
 

@@ -88,7 +88,8 @@ static void box_ascent(kiln_overlap_kind kind, rect a, rect truth, double *g)
         g[2 + axis] += pull * (diagonal[high] - diagonal[low]) / 2;
     }
     if (kind != KILN_CIOU) return;
-    const double turn = atan(truth.w / truth.h) - atan(a.w / a.h), v = 4 * turn * turn / (M_PI * M_PI);
+    const double turn = atan(truth.w / truth.h) - atan(a.w / a.h),
+                 v = 4 * turn * turn / (M_PI * M_PI);
     const double alpha = v / (1 - p.shared / p.either + v + 1e-6);
     g[2] += 8 * alpha * turn * a.h / (M_PI * M_PI);
     g[3] -= 8 * alpha * turn * a.w / (M_PI * M_PI);
@@ -102,14 +103,18 @@ typedef struct slot {
 
 static slot slot_at(const lesson *l, int row, int column, int number)
 {
-    const int start = ((row * l->columns + column) * l->head->slots + number) * (5 + l->head->classes);
-    return (slot){row, column, l->raw + start, l->head->anchors[l->head->mask[number]], l->deltas + start};
+    const int start =
+        ((row * l->columns + column) * l->head->slots + number) * (5 + l->head->classes);
+    return (slot){row, column, l->raw + start, l->head->anchors[l->head->mask[number]],
+                  l->deltas + start};
 }
 
 static double output(const lesson *l, slot s, int field)
 {
     const double t = s.raw[field], squashed = l->head->new_coords ? t : 1 / (1 + exp(-t));
-    return field < 2 ? squashed * l->head->scale_xy - (l->head->scale_xy - 1) / 2.0 : field < 4 ? t : squashed;
+    return field < 2   ? squashed * l->head->scale_xy - (l->head->scale_xy - 1) / 2.0
+           : field < 4 ? t
+                       : squashed;
 }
 
 static rect predicted(const lesson *l, slot s)
@@ -117,8 +122,8 @@ static rect predicted(const lesson *l, slot s)
     const double tw = s.raw[2], th = s.raw[3];
     const bool squared = l->head->new_coords;
     return (rect){(s.column + output(l, s, 0)) / l->columns, (s.row + output(l, s, 1)) / l->rows,
-                 (squared ? 4 * tw * tw : exp(tw)) * s.anchor[0] / l->head->input_width,
-                 (squared ? 4 * th * th : exp(th)) * s.anchor[1] / l->head->input_height};
+                  (squared ? 4 * tw * tw : exp(tw)) * s.anchor[0] / l->head->input_width,
+                  (squared ? 4 * th * th : exp(th)) * s.anchor[1] / l->head->input_height};
 }
 
 static rect box_of(const kiln_label *label)
@@ -144,8 +149,8 @@ static void add_class_deltas(lesson *l, slot s, const kiln_label *label)
     for (int field = 5; field < 5 + l->head->classes; field++) {
         const double hot = field == own;
         s.delta[field] = l->keys->focal_loss
-                ? (hot - output(l, s, field)) * (1 - q) * (1 - q - 2 * q * log(q)) / 2
-                : hot * (1 - epsilon) + epsilon / 2 - output(l, s, field);
+                             ? (hot - output(l, s, field)) * (1 - q) * (1 - q - 2 * q * log(q)) / 2
+                             : hot * (1 - epsilon) + epsilon / 2 - output(l, s, field);
     }
     if (l->class_weights && !l->keys->focal_loss) s.delta[own] *= k * l->keys->cls_normalizer;
 }
@@ -156,7 +161,8 @@ static void add_box_deltas(const lesson *l, slot s, const kiln_label *label)
     const double n = l->keys->iou_normalizer * weight_of(l, label), most = l->keys->max_delta;
     double g[4];
     if (l->keys->iou_loss == KILN_SQUARED_ERROR) {
-        const double w = truth.w * l->head->input_width / s.anchor[0], h = truth.h * l->head->input_height / s.anchor[1];
+        const double w = truth.w * l->head->input_width / s.anchor[0],
+                     h = truth.h * l->head->input_height / s.anchor[1];
         const double targets[] = {truth.x * l->columns - s.column, truth.y * l->rows - s.row,
                                   l->head->new_coords ? sqrt(w / 4) : log(w),
                                   l->head->new_coords ? sqrt(h / 4) : log(h)};
@@ -200,7 +206,9 @@ static void visit_prediction(lesson *l, slot s, const kiln_label *labels, int co
 static double shape_match(const lesson *l, kiln_overlap_kind kind, int anchor, const kiln_label *t)
 {
     const float *size = l->head->anchors[anchor];
-    return measure(kind, (rect){0, 0, (double)size[0] / l->head->input_width, (double)size[1] / l->head->input_height},
+    return measure(kind,
+                   (rect){0, 0, (double)size[0] / l->head->input_width,
+                          (double)size[1] / l->head->input_height},
                    (rect){0, 0, t->width, t->height});
 }
 
@@ -212,14 +220,17 @@ static void visit_truth(lesson *l, const kiln_label *t)
         if (shape_match(l, KILN_IOU, anchor, t) > shape_match(l, KILN_IOU, best, t)) best = anchor;
     for (int number = 0; number < l->head->slots; number++) {
         const int anchor = l->head->mask[number];
-        if (anchor != best && !(keys->iou_thresh < 1 && shape_match(l, keys->iou_thresh_kind, anchor, t) > keys->iou_thresh))
+        if (anchor != best && !(keys->iou_thresh < 1 && shape_match(l, keys->iou_thresh_kind,
+                                                                    anchor, t) > keys->iou_thresh))
             continue;
-        const slot s = slot_at(l, (int)((double)t->y * l->rows), (int)((double)t->x * l->columns), number);
+        const slot s =
+            slot_at(l, (int)((double)t->y * l->rows), (int)((double)t->x * l->columns), number);
         add_class_deltas(l, s, t);
         add_box_deltas(l, s, t);
         if (!keys->objectness_smooth || s.delta[4] == 0)
             s.delta[4] = weight_of(l, t) * keys->obj_normalizer * (1 - output(l, s, 4));
-        l->misfit += 1 - measure(keys->iou_loss == KILN_GIOU ? KILN_GIOU : KILN_IOU, predicted(l, s), box_of(t));
+        l->misfit += 1 - measure(keys->iou_loss == KILN_GIOU ? KILN_GIOU : KILN_IOU,
+                                 predicted(l, s), box_of(t));
         l->positives++;
     }
 }

@@ -11,8 +11,10 @@ enum { IMAGES = 3, BATCH = 96, WIDTH = 64, HEIGHT = 48, PICKS = 4, CONTROLS = 5 
 enum { PIXELS, LABELS, COUNTS };
 
 static const int sizes[IMAGES][2] = {{WIDTH, HEIGHT}, {200, 100}, {90, 160}};
-static kiln_label labels[IMAGES] = {{0.3f, 0.4f, 0.35f, 0.4f, 0}, {0.7f, 0.7f, 0.3f, 0.45f, 1}, {0.25f, 0.2f, 0.4f, 0.3f, 2}};
-static const kiln_augmentation off = {.saturation = 1, .exposure = 1, .max_boxes = KILN_SCENE_LAYERS};
+static kiln_label labels[IMAGES] = {
+    {0.3f, 0.4f, 0.35f, 0.4f, 0}, {0.7f, 0.7f, 0.3f, 0.45f, 1}, {0.25f, 0.2f, 0.4f, 0.3f, 2}};
+static const kiln_augmentation off = {
+    .saturation = 1, .exposure = 1, .max_boxes = KILN_SCENE_LAYERS};
 
 static void send_sources(kiln_device *device, kiln_ragged *frames, kiln_ragged *truths)
 {
@@ -36,7 +38,8 @@ static test_values augment(kiln_device *device, kiln_augmentation augmentation, 
     kiln_graph_init(&g);
     const kiln_image_attr attr = {BATCH - first, 3, HEIGHT, WIDTH, .augmentation = augmentation};
     const kiln_ragged_value frames = kiln_ragged_input(&g), truths = kiln_ragged_input(&g);
-    const kiln_value picks = kiln_graph_input(&g, KILN_I32, KILN_SHAPE(attr.batch, KILN_SCENE_LAYERS));
+    const kiln_value picks =
+        kiln_graph_input(&g, KILN_I32, KILN_SHAPE(attr.batch, KILN_SCENE_LAYERS));
     const kiln_value controls = kiln_graph_input(&g, KILN_U8, KILN_SHAPE(sizeof(kiln_controls)));
     kiln_truth truth;
     kiln_graph_output(&g, kiln_augment(&g, frames, truths, picks, controls, &attr, &truth));
@@ -47,7 +50,8 @@ static test_values augment(kiln_device *device, kiln_augmentation augmentation, 
     for (int i = 0; i < PICKS; i++)
         inputs.at[i].shape.rank = 0;
     for (int i = 0; i < attr.batch * KILN_SCENE_LAYERS; i++)
-        kiln_store(&inputs.at[PICKS], i, (first + i / KILN_SCENE_LAYERS + i % KILN_SCENE_LAYERS) % IMAGES);
+        kiln_store(&inputs.at[PICKS], i,
+                   (first + i / KILN_SCENE_LAYERS + i % KILN_SCENE_LAYERS) % IMAGES);
     *(kiln_controls *)inputs.at[CONTROLS].data = (kiln_controls){5, 7, first};
     kiln_ragged sources[2] = {0};
     send_sources(device, &sources[0], &sources[1]);
@@ -82,7 +86,8 @@ static int count_of(const test_values *batch, int n)
 static double depth_inside(const test_values *batch, int n, int c, int y, int x)
 {
     double depth = -INFINITY;
-    for (const kiln_label *l = labels_of(batch, n); l < labels_of(batch, n) + count_of(batch, n); l++)
+    for (const kiln_label *l = labels_of(batch, n); l < labels_of(batch, n) + count_of(batch, n);
+         l++)
         if (l->class_id == c)
             depth = fmax(depth, fmin(WIDTH * l->width / 2.0 - fabs(x + 0.5 - WIDTH * l->x),
                                      HEIGHT * l->height / 2.0 - fabs(y + 0.5 - HEIGHT * l->y)));
@@ -103,20 +108,26 @@ static void check_sample(const test_values *batch, int n, const char *name)
             for (int x = 1; x + 1 < WIDTH; x++) {
                 const double depth = depth_inside(batch, n, c, y, x);
                 const bool painted = is_painted(batch, n, c, y, x);
-                const bool solid = painted && is_painted(batch, n, c, y - 1, x - 1) && is_painted(batch, n, c, y + 1, x + 1);
-                assert_that(painted ? !solid || depth > 0 : depth < 1, "%s, sample %d: colour %d at %d,%d is %g, at a depth of %g",
-                            name, n, c, x, y, pixel(batch, n, c, y, x), depth);
+                const bool solid = painted && is_painted(batch, n, c, y - 1, x - 1) &&
+                                   is_painted(batch, n, c, y + 1, x + 1);
+                assert_that(painted ? !solid || depth > 0 : depth < 1,
+                            "%s, sample %d: colour %d at %d,%d is %g, at a depth of %g", name, n, c,
+                            x, y, pixel(batch, n, c, y, x), depth);
             }
-    for (const kiln_label *l = labels_of(batch, n); l < labels_of(batch, n) + count_of(batch, n); l++)
-        assert_true(fabsf(l->x - 0.5f) + l->width / 2 < 0.50001f && fabsf(l->y - 0.5f) + l->height / 2 < 0.50001f &&
-                    l->width * WIDTH >= 1 && l->height * HEIGHT >= 1);
+    for (const kiln_label *l = labels_of(batch, n); l < labels_of(batch, n) + count_of(batch, n);
+         l++)
+        assert_true(fabsf(l->x - 0.5f) + l->width / 2 < 0.50001f &&
+                    fabsf(l->y - 0.5f) + l->height / 2 < 0.50001f && l->width * WIDTH >= 1 &&
+                    l->height * HEIGHT >= 1);
 }
 
 static bool differs_from_source(const test_values *batch, int n)
 {
     const kiln_label *a = labels_of(batch, n), *b = &labels[n % IMAGES];
     return count_of(batch, n) != 1 || a->class_id != b->class_id ||
-           fabsf(a->x - b->x) + fabsf(a->y - b->y) + fabsf(a->width - b->width) + fabsf(a->height - b->height) > 1e-5f;
+           fabsf(a->x - b->x) + fabsf(a->y - b->y) + fabsf(a->width - b->width) +
+                   fabsf(a->height - b->height) >
+               1e-5f;
 }
 
 static void labels_follow_their_rectangles(void **state)
@@ -150,7 +161,8 @@ static void labels_follow_their_rectangles(void **state)
                 check_sample(&batch, n, cases[i].name);
                 changed += differs_from_source(&batch, n);
             }
-            const int expected = BATCH * cases[i].changed / 6, spread = cases[i].changed == 3 ? BATCH / 6 : 0;
+            const int expected = BATCH * cases[i].changed / 6,
+                      spread = cases[i].changed == 3 ? BATCH / 6 : 0;
             assert_in_range(changed, expected - spread, expected + spread);
             test_values_release(&batch);
         }
@@ -178,7 +190,8 @@ static void a_letterbox_keeps_shapes(void **state)
         test_values batch = augment(devices->at[d], keys, 0);
         for (int n = 0; n < IMAGES; n++) {
             const kiln_label *got = labels_of(&batch, n);
-            const float zoom = fminf((float)WIDTH / (float)sizes[n][0], (float)HEIGHT / (float)sizes[n][1]);
+            const float zoom =
+                fminf((float)WIDTH / (float)sizes[n][0], (float)HEIGHT / (float)sizes[n][1]);
             assert_float_equal(got->width * WIDTH, zoom * labels[n].width * sizes[n][0], 1e-3);
             assert_float_equal(got->height * HEIGHT, zoom * labels[n].height * sizes[n][1], 1e-3);
         }
@@ -190,14 +203,16 @@ static void a_letterbox_keeps_shapes(void **state)
 static void colours_span_their_ranges(void **state)
 {
     const test_devices *devices = *state;
-    const kiln_augmentation keys = {.hue = 0.1f, .saturation = 1.5f, .exposure = 1.5f, .max_boxes = 1};
+    const kiln_augmentation keys = {
+        .hue = 0.1f, .saturation = 1.5f, .exposure = 1.5f, .max_boxes = 1};
     for (int d = 0; d < devices->count; d++) {
         test_values batch = augment(devices->at[d], keys, 0);
         double least[3] = {1, 1, 1}, most_hue = -1;
         for (int n = 0; n < BATCH; n += IMAGES) {
             double rgb[3];
             for (int c = 0; c < 3; c++)
-                rgb[c] = pixel(&batch, n, c, (int)(labels[0].y * HEIGHT), (int)(labels[0].x * WIDTH));
+                rgb[c] =
+                    pixel(&batch, n, c, (int)(labels[0].y * HEIGHT), (int)(labels[0].x * WIDTH));
             const double chroma = rgb[0] - fmin(rgb[1], rgb[2]);
             const double hsv[] = {(rgb[1] - rgb[2]) / chroma / 6, chroma / rgb[0], rgb[0]};
             for (int c = 0; c < 3; c++)
@@ -206,7 +221,8 @@ static void colours_span_their_ranges(void **state)
             assert_true(hsv[1] <= 1 && hsv[2] <= 1);
         }
         assert_true(least[0] >= -0.1 && least[0] < -0.07 && most_hue <= 0.1 && most_hue > 0.07);
-        assert_true(least[1] >= 1 / 1.5 && least[1] < 0.75 && least[2] >= 1 / 1.5 && least[2] < 0.75);
+        assert_true(least[1] >= 1 / 1.5 && least[1] < 0.75 && least[2] >= 1 / 1.5 &&
+                    least[2] < 0.75);
         test_values_release(&batch);
     }
 }
@@ -246,13 +262,17 @@ static void blur_and_noise_reach_their_share_of_images(void **state)
 static void a_sample_does_not_depend_on_the_pass_that_it_falls_in(void **state)
 {
     const test_devices *devices = *state;
-    const kiln_augmentation keys = {0.3f, 1.5f, 0.1f, 1.5f, 1.5f, true, true, .gaussian_noise = 9, .max_boxes = 2};
+    const kiln_augmentation keys = {
+        0.3f, 1.5f, 0.1f, 1.5f, 1.5f, true, true, .gaussian_noise = 9, .max_boxes = 2};
     for (int d = 0; d < devices->count; d++) {
-        test_values whole = augment(devices->at[d], keys, 0), half = augment(devices->at[d], keys, BATCH / 2);
+        test_values whole = augment(devices->at[d], keys, 0),
+                    half = augment(devices->at[d], keys, BATCH / 2);
         const size_t bytes = kiln_view_bytes(&half.at[PIXELS]);
-        assert_int_equal(memcmp((char *)whole.at[PIXELS].data + bytes, half.at[PIXELS].data, bytes), 0);
+        assert_int_equal(memcmp((char *)whole.at[PIXELS].data + bytes, half.at[PIXELS].data, bytes),
+                         0);
         for (int n = 0; n < BATCH / 2; n++)
-            assert_true(count_of(&half, n) == count_of(&whole, BATCH / 2 + n) && count_of(&half, n) <= keys.max_boxes);
+            assert_true(count_of(&half, n) == count_of(&whole, BATCH / 2 + n) &&
+                        count_of(&half, n) <= keys.max_boxes);
         test_values_release(&whole);
         test_values_release(&half);
     }

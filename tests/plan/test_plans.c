@@ -23,15 +23,17 @@ static void check_outputs(test_values got, const test_values *expected, kiln_dty
     for (int i = 0; i < got.count; i++) {
         const double error = root_mean_square(&got.at[i], &expected->at[i]),
                      size = fmax(root_mean_square(&expected->at[i], NULL), 1);
-        assert_that(error <= tolerance * size, "network %d on %s in %s: output %d, of %s and size %g, is off by %g",
-                    seed, device, kiln_dtype_name(dtype), i, KILN_SHAPE_TEXT(got.at[i]), size, error);
+        assert_that(error <= tolerance * size,
+                    "network %d on %s in %s: output %d, of %s and size %g, is off by %g", seed,
+                    device, kiln_dtype_name(dtype), i, KILN_SHAPE_TEXT(got.at[i]), size, error);
     }
     test_values_release(&got);
 }
 
 static bool share_memory(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
 {
-    return a_bytes && b_bytes && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+    return a_bytes && b_bytes && (uintptr_t)a < (uintptr_t)b + b_bytes &&
+           (uintptr_t)b < (uintptr_t)a + a_bytes;
 }
 
 /* Whether two values have elements in common. The parts of one join interleave. */
@@ -53,11 +55,14 @@ static bool collide(const kiln_plan *plan, kiln_value a, kiln_value b)
 static bool disturbs(const kiln_plan *plan, const kiln_step *writer, const kiln_step *other)
 {
     const kiln_launch *w = &writer->launch, *o = &other->launch;
-    bool found = share_memory(w->scratch, w->tactic.scratch_bytes, o->scratch, o->tactic.scratch_bytes);
+    bool found =
+        share_memory(w->scratch, w->tactic.scratch_bytes, o->scratch, o->tactic.scratch_bytes);
     for (int i = 0; i < KILN_MAX_INPUTS + KILN_MAX_OUTPUTS; i++) {
-        const kiln_value used = i < KILN_MAX_INPUTS ? other->node->in[i] : other->node->out[i - KILN_MAX_INPUTS];
+        const kiln_value used =
+            i < KILN_MAX_INPUTS ? other->node->in[i] : other->node->out[i - KILN_MAX_INPUTS];
         const kiln_home *home = &plan->homes[plan->homes[used].root];
-        found |= share_memory(w->scratch, w->tactic.scratch_bytes, home->data, kiln_view_bytes(&home->view));
+        found |= share_memory(w->scratch, w->tactic.scratch_bytes, home->data,
+                              kiln_view_bytes(&home->view));
         for (int j = 0; j < KILN_MAX_OUTPUTS; j++)
             found |= collide(plan, writer->node->out[j], used);
     }
@@ -84,7 +89,8 @@ static int check_races(const kiln_plan *plan, int seed)
             }
             if (follows[s * count + e]) continue;
             concurrent++;
-            assert_that(!disturbs(plan, &steps[s], &steps[e]) && !disturbs(plan, &steps[e], &steps[s]),
+            assert_that(!disturbs(plan, &steps[s], &steps[e]) &&
+                            !disturbs(plan, &steps[e], &steps[s]),
                         "network %d: steps %zu and %zu race", seed, e, s);
         }
     free(follows);
@@ -110,16 +116,21 @@ typedef struct attempt {
     kiln_buffer arena;
 } attempt;
 
-static int make_attempts(const test_devices *devices, test_network *network, int seed, bool backward, attempt *attempts)
+static int make_attempts(const test_devices *devices, test_network *network, int seed,
+                         bool backward, attempt *attempts)
 {
     kiln_error err;
     int count = 0;
     for (int d = 0; d < devices->count; d++)
-        for (int narrow = 0; narrow <= (devices->at[d]->backend->narrows && seed % NARROW_EVERY == 0); narrow++) {
+        for (int narrow = 0;
+             narrow <= (devices->at[d]->backend->narrows && seed % NARROW_EVERY == 0); narrow++) {
             attempt *a = &attempts[count++];
-            *a = (attempt){d, !narrow ? KILN_F32 : backward || seed % 4 == 0 ? KILN_BF16 : KILN_F16};
-            a->plan = test_plan(&network->graph, &network->params, devices->at[d],
-                                (kiln_plan_options){a->dtype, seed % 5 < (backward ? 4 : 1), KILN_TUNE_NEVER});
+            *a = (attempt){d, !narrow                     ? KILN_F32
+                              : backward || seed % 4 == 0 ? KILN_BF16
+                                                          : KILN_F16};
+            a->plan = test_plan(
+                &network->graph, &network->params, devices->at[d],
+                (kiln_plan_options){a->dtype, seed % 5 < (backward ? 4 : 1), KILN_TUNE_NEVER});
             a->arena = arena_of_nans(devices->at[d], kiln_plan_arena_bytes(a->plan));
             assert_ok(kiln_plan_allocate(a->plan, a->arena.data, &err));
         }
@@ -141,8 +152,9 @@ static void check_networks(const test_devices *devices, bool backward)
             test_values inputs = test_inputs_for(&network.graph, &dice);
             test_values expected = test_interpret(&network.graph, &network.params, &inputs);
             for (const attempt *a = attempts; a < attempts + count; a++)
-                check_outputs(test_run_plan(a->plan, &network.graph, devices->at[a->device], &inputs),
-                              &expected, a->dtype, devices->names[a->device], seed);
+                check_outputs(
+                    test_run_plan(a->plan, &network.graph, devices->at[a->device], &inputs),
+                    &expected, a->dtype, devices->names[a->device], seed);
             test_values_release(&expected);
             test_values_release(&inputs);
         }
@@ -184,12 +196,16 @@ static void plans_follow_changes_made_on_any_device(void **state)
         float *values;
         test_network_shuffle(&twin, &dice);
         assert_ok(kiln_params_send(&network.params, writer, &values, &err));
-        assert_ok(kiln_device_copy(writer, values, twin.params.host, twin.params.floats * sizeof *values, &err));
+        assert_ok(kiln_device_copy(writer, values, twin.params.host,
+                                   twin.params.floats * sizeof *values, &err));
         kiln_params_changed(&network.params, writer);
         test_values expected = test_interpret(&twin.graph, &twin.params, &inputs);
         for (int d = 0; d < devices->count; d++) {
-            if (!plans[d]) plans[d] = test_plan(&network.graph, &network.params, devices->at[d], (kiln_plan_options){KILN_F32});
-            check_outputs(test_run_plan(plans[d], &network.graph, devices->at[d], &inputs), &expected, KILN_F32, devices->names[d], 1);
+            if (!plans[d])
+                plans[d] = test_plan(&network.graph, &network.params, devices->at[d],
+                                     (kiln_plan_options){KILN_F32});
+            check_outputs(test_run_plan(plans[d], &network.graph, devices->at[d], &inputs),
+                          &expected, KILN_F32, devices->names[d], 1);
         }
         test_values_release(&expected);
     }
@@ -208,7 +224,8 @@ static void a_typical_block_needs_only_its_convolutions(void **state)
     kiln_graph_init(&g);
     const kiln_value filters = kiln_graph_parameter(&g, 0, KILN_SHAPE(32, 32, 3, 3)),
                      vector = kiln_graph_parameter(&g, 1, KILN_SHAPE(32));
-    kiln_value parts[2], x = kiln_slice(&g, kiln_graph_input(&g, KILN_F32, KILN_SHAPE(1, 64, 9, 9)), 1, 32, 32);
+    kiln_value parts[2],
+        x = kiln_slice(&g, kiln_graph_input(&g, KILN_F32, KILN_SHAPE(1, 64, 9, 9)), 1, 32, 32);
     for (int i = 0; i < 2; i++) {
         kiln_value y = kiln_conv(&g, x, filters, KILN_NONE, kiln_square_window(3, 1, 1), 1);
         y = kiln_batch_norm(&g, y, vector, vector, (kiln_moments){vector, vector}, 1e-5f);

@@ -14,16 +14,19 @@ static kiln_tactic plan_and_check(kiln_device *device, kiln_tuning tuning)
     kiln_graph g;
     kiln_graph_init(&g);
     const kiln_value x = kiln_graph_input(&g, KILN_F32, KILN_SHAPE(1, 32, 12, 12));
-    const kiln_value filters = kiln_keep_wide(&g, kiln_graph_input(&g, KILN_F32, KILN_SHAPE(32, 32, 3, 3)));
+    const kiln_value filters =
+        kiln_keep_wide(&g, kiln_graph_input(&g, KILN_F32, KILN_SHAPE(32, 32, 3, 3)));
     kiln_graph_output(&g, kiln_conv(&g, x, filters, KILN_NONE, kiln_square_window(3, 1, 1), 1));
-    /* A CPU's kernels for float32 are the stand-in's only rivals, as a GPU's for f16 are its most. */
+    /* A CPU's kernels for float32 are the stand-in's only rivals, as a GPU's for f16 are its most.
+     */
     const kiln_dtype dtype = test_is_stand_in(device) ? KILN_F32 : KILN_F16;
     kiln_plan *plan = test_plan(&g, NULL, device, (kiln_plan_options){dtype, false, tuning});
     kiln_random dice = test_dice(0, 0);
     test_values inputs = test_inputs_for(&g, &dice), expected = test_interpret(&g, NULL, &inputs);
     test_values got = test_run_plan(plan, &g, device, &inputs);
     for (int64_t i = 0; i < kiln_count(got.at); i++)
-        assert_true(fabs(kiln_load(got.at, i) - kiln_load(expected.at, i)) < (dtype == KILN_F16 ? 0.05 : 1e-3));
+        assert_true(fabs(kiln_load(got.at, i) - kiln_load(expected.at, i)) <
+                    (dtype == KILN_F16 ? 0.05 : 1e-3));
     const kiln_tactic chosen = plan->steps.items[0].launch.tactic;
     test_values_release(&got);
     test_values_release(&expected);
@@ -64,7 +67,8 @@ static void an_entry_fits_only_its_own_call_and_tactic(void **state)
     use_cache_in(device, "entries");
     const kiln_kernel kernel = {"some"};
     kiln_offers offers = {{{&kernel, {1}}, {&kernel, {2}}}, 2};
-    kiln_call call = {KILN_OP_CONV, .in = {kiln_view_dense(NULL, KILN_F16, &KILN_SHAPE(1, 8, 4, 4))}};
+    kiln_call call = {KILN_OP_CONV,
+                      .in = {kiln_view_dense(NULL, KILN_F16, &KILN_SHAPE(1, 8, 4, 4))}};
     kiln_tuning_cache written = {0}, read = {0};
     kiln_tuning_cache_open(&written, device);
     kiln_tuning_cache_add(&written, &call, &offers.tactics[1]);

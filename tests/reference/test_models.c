@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "formats/npy.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <jansson.h>
 #include <kiln/detect.h>
 #include <math.h>
-#include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -62,7 +62,8 @@ static kiln_array input_of(const char *name)
 {
     kiln_image image = read_image(name);
     const int pixels = image.width * image.height;
-    kiln_array input = {KILN_SHAPE(3, image.height, image.width), malloc(3 * sizeof(float) * pixels)};
+    kiln_array input = {KILN_SHAPE(3, image.height, image.width),
+                        malloc(3 * sizeof(float) * pixels)};
     for (int channel = 0; channel < 3; channel++)
         for (int i = 0; i < pixels; i++)
             input.values[channel * pixels + i] = (float)image.pixels[3 * i + channel] / 255;
@@ -105,7 +106,8 @@ static void every_layer_of_the_tiny_cases(void **state)
         glob_t layers = find(test_data("%slayers/*.npy", name));
         for (int layer = 0; layer < (int)layers.gl_pathc; layer++)
             expect_layer(model, *state, &input, layer, layers.gl_pathv[layer], tiny_tolerance);
-        expect_layer(model, *state, &input, -1, test_data("%soutput.npy", name).text, tiny_tolerance);
+        expect_layer(model, *state, &input, -1, test_data("%soutput.npy", name).text,
+                     tiny_tolerance);
         globfree(&layers);
         kiln_array_free(&input);
         kiln_model_free(model);
@@ -148,7 +150,8 @@ static void the_probabilities_of_digits(void **state)
         assert_ok(kiln_model_run(model, *state, &in_f32, &input, -1, &got, &err));
         const json_t *wanted = json_object_get(result, "probabilities");
         for (size_t c = 0; c < 10; c++)
-            assert_true(fabs(got.values[c] - json_number_value(json_array_get(wanted, c))) <= pretrained_tolerance);
+            assert_true(fabs(got.values[c] - json_number_value(json_array_get(wanted, c))) <=
+                        pretrained_tolerance);
         kiln_array_free(&got);
         kiln_array_free(&input);
     }
@@ -183,7 +186,8 @@ static objects detect(kiln_detector *detector, const kiln_image *image, kiln_det
     return out;
 }
 
-static kiln_detector *detector_of(kiln_model *model, kiln_device *device, const kiln_run_options *options)
+static kiln_detector *detector_of(kiln_model *model, kiln_device *device,
+                                  const kiln_run_options *options)
 {
     kiln_error err;
     kiln_detector *detector;
@@ -297,7 +301,8 @@ static kiln_path unpack(const char *packed)
     char *const arguments[] = {"xz", "--decompress", "--stdout", (char *)packed, NULL};
     pid_t child;
     int status = -1;
-    if (posix_spawnp(&child, "xz", &actions, NULL, arguments, environ) == 0) waitpid(child, &status, 0);
+    if (posix_spawnp(&child, "xz", &actions, NULL, arguments, environ) == 0)
+        waitpid(child, &status, 0);
     posix_spawn_file_actions_destroy(&actions);
     assert_that(status == 0, "xz could not unpack %s", packed);
     return path;
@@ -337,14 +342,16 @@ static void random_weights_keep_deep_networks_in_range(void **state)
     for (int i = 0; i < KILN_LENGTH(pixels); i++)
         pixels[i] = (float)(i % 7) / 6;
     for (int i = 0; i < KILN_LENGTH(names); i++) {
-        const kiln_model_options options = {.policy = KILN_WEIGHTS_OPTIONAL, .width = 32, .height = 32};
+        const kiln_model_options options = {
+            .policy = KILN_WEIGHTS_OPTIONAL, .width = 32, .height = 32};
         kiln_model *model = load(test_data("cfg/%s.cfg", names[i]).text, options);
         int last_sum = model->info.layers - 1;
         while (strcmp(model->layers[last_sum].kind, "shortcut") != 0)
             last_sum--;
         kiln_error err;
         kiln_array got, input = {KILN_SHAPE(3, 32, 32), pixels};
-        assert_ok(kiln_model_run(model, *state, &(kiln_run_options){.tuning = KILN_TUNE_NEVER}, &input, last_sum, &got, &err));
+        assert_ok(kiln_model_run(model, *state, &(kiln_run_options){.tuning = KILN_TUNE_NEVER},
+                                 &input, last_sum, &got, &err));
         double squares = 0;
         for (int64_t e = 0; e < kiln_shape_count(&got.shape); e++)
             squares += (double)got.values[e] * got.values[e];

@@ -25,7 +25,8 @@ static bool note_step(void *context, const kiln_progress *progress)
 static void check_weights(const char *saved, const char *expected)
 {
     size_t size, expected_size;
-    float *got = (float *)test_read(saved, &size), *wanted = (float *)test_read(expected, &expected_size);
+    float *got = (float *)test_read(saved, &size),
+          *wanted = (float *)test_read(expected, &expected_size);
     assert_int_equal(size, expected_size);
     for (size_t i = HEADER_FLOATS; i < size / sizeof *got; i++)
         assert_that(fabsf(got[i] - wanted[i]) <= 2e-5f, "float %zu of %s is %g, not %g", i, saved,
@@ -54,8 +55,12 @@ static void check_run(const char *name, kiln_device *device, const char *device_
     assert_ok(kiln_dataset_open("obj.data", NULL, &dataset, &err));
     const kiln_path folder = test_scratch("%s/%s/%d", name, device_name, steps);
     record r = {steps};
-    const kiln_train_options options = {"net.cfg", "start.weights", folder.text,
-        .precision = KILN_PRECISION_F32, .on_progress = note_step, .context = &r};
+    const kiln_train_options options = {"net.cfg",
+                                        "start.weights",
+                                        folder.text,
+                                        .precision = KILN_PRECISION_F32,
+                                        .on_progress = note_step,
+                                        .context = &r};
     kiln_progress last;
     assert_ok(kiln_train(dataset, device, &options, &last, &err));
     kiln_dataset_free(dataset);
@@ -84,7 +89,10 @@ int main(void)
     kiln_path data;
     if (!realpath(test_data(".").text, data.text)) return 1;
     setenv("KILN_TEST_DATA", data.text, 1);
-#define CASE(name) {#name, trains_as_darknet_does, .initial_state = #name}
+#define CASE(name)                                                                                 \
+    {                                                                                              \
+#name, trains_as_darknet_does, .initial_state = #name                                      \
+    }
     const struct CMUnitTest tests[] = {CASE(mse_no_bn), CASE(mse_bn), CASE(ciou_no_bn),
                                        CASE(ciou_new_coords_bn)};
     return cmocka_run_group_tests(tests, NULL, NULL);

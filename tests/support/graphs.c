@@ -74,7 +74,7 @@ test_values test_interpret(const kiln_graph *g, const kiln_params *params,
         const kiln_value_info info = kiln_info_of(g, v);
         views[v] = info.origin == KILN_COMPUTED ? zeroed_view(g, v)
                    : info.origin == KILN_INPUT  ? inputs->at[info.index]
-                                                : kiln_params_view(params, params->host, info.index);
+                                               : kiln_params_view(params, params->host, info.index);
     }
     for (const kiln_node *node = g->nodes.items; node < g->nodes.items + g->nodes.count; node++) {
         kiln_call call = kiln_graph_call(g, node);

@@ -23,7 +23,8 @@ static kiln_value parameter(maker *m, kiln_param_role role, kiln_shape shape)
 
 static kiln_value some_map(maker *m)
 {
-    return m->maps[test_one_in(&m->dice, 2) ? m->count - 1 : test_between(&m->dice, 0, m->count - 1)];
+    return m
+        ->maps[test_one_in(&m->dice, 2) ? m->count - 1 : test_between(&m->dice, 0, m->count - 1)];
 }
 
 static kiln_value some_map_beside(maker *m, kiln_value x)
@@ -36,8 +37,10 @@ static kiln_value some_map_beside(maker *m, kiln_value x)
 
 static kiln_value activate(maker *m, kiln_value x)
 {
-    const int kind = TEST_ONE_OF(&m->dice, KILN_LEAKY, KILN_LEAKY, KILN_SWISH, KILN_MISH, KILN_TANH);
-    return kiln_apply(m->g, x, test_activation(m->smooth && kind == KILN_LEAKY ? KILN_AFFINE : kind));
+    const int kind =
+        TEST_ONE_OF(&m->dice, KILN_LEAKY, KILN_LEAKY, KILN_SWISH, KILN_MISH, KILN_TANH);
+    return kiln_apply(m->g, x,
+                      test_activation(m->smooth && kind == KILN_LEAKY ? KILN_AFFINE : kind));
 }
 
 static kiln_value normalise(maker *m, kiln_value x)
@@ -46,7 +49,8 @@ static kiln_value normalise(maker *m, kiln_value x)
     const kiln_value gamma = parameter(m, KILN_PARAM_OFFSET, channels),
                      beta = parameter(m, KILN_PARAM_OFFSET, channels),
                      stored = parameter(m, KILN_PARAM_STATISTIC, channels);
-    const kiln_moments moments = test_one_in(&m->dice, 2) ? kiln_moments_of(m->g, x) : (kiln_moments){stored, stored};
+    const kiln_moments moments =
+        test_one_in(&m->dice, 2) ? kiln_moments_of(m->g, x) : (kiln_moments){stored, stored};
     /* So large an epsilon keeps a nearly constant channel from magnifying its rounding. */
     return kiln_batch_norm(m->g, x, gamma, beta, moments, 0.1f);
 }
@@ -54,11 +58,16 @@ static kiln_value normalise(maker *m, kiln_value x)
 static kiln_value convolve(maker *m, kiln_value x, int64_t channels, int stride)
 {
     const int size = TEST_ONE_OF(&m->dice, 1, 1, 3);
-    const int groups = kiln_dim(m->g, x, 1) == channels && test_one_in(&m->dice, 3) ? (int)channels : 1;
-    kiln_value filters = parameter(m, KILN_PARAM_WEIGHT, KILN_SHAPE(channels, kiln_dim(m->g, x, 1) / groups, size, size));
+    const int groups =
+        kiln_dim(m->g, x, 1) == channels && test_one_in(&m->dice, 3) ? (int)channels : 1;
+    kiln_value filters = parameter(m, KILN_PARAM_WEIGHT,
+                                   KILN_SHAPE(channels, kiln_dim(m->g, x, 1) / groups, size, size));
     if (test_one_in(&m->dice, 8)) filters = kiln_affine(m->g, filters, -1, 0);
-    const kiln_value bias = test_one_in(&m->dice, 2) ? parameter(m, KILN_PARAM_OFFSET, KILN_SHAPE(channels)) : KILN_NONE;
-    kiln_value y = kiln_conv(m->g, x, filters, bias, kiln_square_window(size, stride, size / 2), groups);
+    const kiln_value bias = test_one_in(&m->dice, 2)
+                                ? parameter(m, KILN_PARAM_OFFSET, KILN_SHAPE(channels))
+                                : KILN_NONE;
+    kiln_value y =
+        kiln_conv(m->g, x, filters, bias, kiln_square_window(size, stride, size / 2), groups);
     if (test_one_in(&m->dice, 2)) y = normalise(m, y);
     return test_one_in(&m->dice, 3) ? y : activate(m, y);
 }
@@ -84,8 +93,9 @@ static kiln_value join(maker *m, kiln_value x)
          count < most && channels < MOST_CHANNELS / 2; count++) {
         kiln_shape learnt = kiln_shape_of(m->g, x);
         learnt.dims[1] = 8;
-        parts[count] = test_one_in(&m->dice, 8) ? activate(m, parameter(m, KILN_PARAM_OFFSET, learnt))
-                                                : some_map_beside(m, x);
+        parts[count] = test_one_in(&m->dice, 8)
+                           ? activate(m, parameter(m, KILN_PARAM_OFFSET, learnt))
+                           : some_map_beside(m, x);
         channels += kiln_dim(m->g, parts[count], 1);
     }
     return kiln_concat(m->g, parts, count, 1);
@@ -94,7 +104,8 @@ static kiln_value join(maker *m, kiln_value x)
 static kiln_value slice(maker *m, kiln_value x)
 {
     const int channels = (int)kiln_dim(m->g, x, 1);
-    const int unit = TEST_ONE_OF(&m->dice, 1, 8, 8), start = test_between(&m->dice, 0, channels - 1) / unit * unit;
+    const int unit = TEST_ONE_OF(&m->dice, 1, 8, 8),
+              start = test_between(&m->dice, 0, channels - 1) / unit * unit;
     const int length = test_one_in(&m->dice, 2) ? 8 : test_between(&m->dice, 1, channels);
     return kiln_slice(m->g, x, 1, start, KILN_MIN(length, channels - start));
 }
@@ -151,7 +162,8 @@ static void add_gradients(maker *m)
             wanted[count++].value = kiln_graph_parameter(g, i, m->params->list.items[i].shape);
     kiln_differentiate(g, seeds, outputs, wanted, count);
     for (int i = 0; i < count; i++)
-        if (wanted[i].gradient) kiln_graph_output(g, i ? kiln_keep_wide(g, wanted[i].gradient) : wanted[i].gradient);
+        if (wanted[i].gradient)
+            kiln_graph_output(g, i ? kiln_keep_wide(g, wanted[i].gradient) : wanted[i].gradient);
 }
 
 void test_network_make(test_network *network, uint32_t seed, bool backward)
@@ -169,7 +181,8 @@ void test_network_make(test_network *network, uint32_t seed, bool backward)
     }
     kiln_graph_output(m.g, m.maps[LAYERS]);
     for (int i = test_between(&m.dice, 1, 4); i > 0; i--)
-        kiln_graph_output(m.g, m.maps[test_between(&m.dice, test_one_in(&m.dice, 4) ? 0 : LAYERS / 2, LAYERS)]);
+        kiln_graph_output(
+            m.g, m.maps[test_between(&m.dice, test_one_in(&m.dice, 4) ? 0 : LAYERS / 2, LAYERS)]);
     if (backward) add_gradients(&m);
     assert_ok(kiln_graph_check(m.g, &err));
     assert_ok(kiln_params_allocate(m.params, &err));
@@ -185,11 +198,13 @@ void test_network_release(test_network *network)
 void test_network_shuffle(test_network *network, kiln_random *dice)
 {
     kiln_params *params = &network->params;
-    for (const kiln_param *p = params->list.items; p < params->list.items + params->list.count; p++) {
+    for (const kiln_param *p = params->list.items; p < params->list.items + params->list.count;
+         p++) {
         const int64_t count = kiln_shape_count(&p->shape), terms = count / p->shape.dims[0];
         const float high = p->role == KILN_PARAM_WEIGHT ? 1.7f / sqrtf((float)terms) : 1;
         for (int64_t i = 0; i < count; i++)
-            params->host[p->offset + i] = kiln_random_uniform(dice, p->role == KILN_PARAM_STATISTIC ? 0.5f : -high, high);
+            params->host[p->offset + i] =
+                kiln_random_uniform(dice, p->role == KILN_PARAM_STATISTIC ? 0.5f : -high, high);
     }
     kiln_params_changed(params, NULL);
 }

@@ -3,8 +3,8 @@
 #include "math/random.h"
 
 #include <jpeglib.h>
-#include <png.h>
 #include <math.h>
+#include <png.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -201,11 +201,10 @@ void kiln_cpu_weigh_chain(void *cpu, kiln_chain *chain)
     for (trial.bands = 1; trial.bands <= tile_rows(chain); trial.bands += 1 + trial.bands / 32) {
         const outlay o = outlay_of(&trial);
         if (filters + o.buffer_bytes[0] + o.buffer_bytes[1] > CACHE_BYTES) continue;
-        const int64_t tasks = tasks_of(&trial);
-        const float saving =
-            apart - o.microseconds * (float)KILN_ROUND_UP(tasks, threads) / (float)tasks;
+        const int64_t tasks = tasks_of(&trial), turns = KILN_ROUND_UP(tasks, threads);
+        const float saving = apart - o.microseconds * (float)turns / (float)tasks;
         if (saving > chain->saving) chain->saving = saving, chain->bands = trial.bands, best = o;
-        if (tasks % threads == 0) break;
+        if (turns == tasks) break;
     }
     if (chain->saving > 0) chain->scratch_bytes = threads * worker_bytes(cpu, chain, &best);
 }

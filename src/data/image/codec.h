@@ -26,5 +26,5 @@ kiln_status kiln_decoding_begin(kiln_decoding *job, int64_t width, int64_t heigh
 kiln_status kiln_decode_jpeg(kiln_decoding *job, kiln_error *err);
 kiln_status kiln_decode_png(kiln_decoding *job, kiln_error *err);
 
-/* `codec` is FFmpeg's name for the decoder. */
-kiln_status kiln_decode_ffmpeg(kiln_decoding *job, const char *codec, kiln_error *err);
+/* `name` is FFmpeg's name for the decoder. */
+kiln_status kiln_decode_ffmpeg(kiln_decoding *job, const char *name, kiln_error *err);

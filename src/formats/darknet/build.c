@@ -46,8 +46,9 @@ static void read_learning(kiln_keys *keys, kiln_model *model, int first)
         freeze(params, first, INT_MAX);
         for (int i = 0; i < first; i++)
             if (is_learnt(&params->list.items[i]) && params->list.items[i].frozen_until < INT_MAX)
-                kiln_key_obstacle(keys, "onlyforward",
-                                  "Kiln cannot train with 'onlyforward' while earlier layers learn");
+                kiln_key_obstacle(
+                    keys, "onlyforward",
+                    "Kiln cannot train with 'onlyforward' while earlier layers learn");
     }
     kiln_keys_against_training(keys, KILN_WORDS("clip"));
     kiln_keys_unsupported(keys, KILN_WORDS("dontload", "dontloadscales"));

@@ -41,9 +41,9 @@ int kiln_layer_sources(kiln_layer *layer, const char *key, int *out, int capacit
 static int add_param(kiln_layer *layer, kiln_param *param, kiln_block block)
 {
     static const kiln_param_role roles[] = {
-        [KILN_BLOCK_FILTERS] = KILN_PARAM_WEIGHT,     [KILN_BLOCK_BLEND] = KILN_PARAM_WEIGHT,
-        [KILN_BLOCK_BIAS] = KILN_PARAM_OFFSET,        [KILN_BLOCK_GAMMA] = KILN_PARAM_OFFSET,
-        [KILN_BLOCK_MEAN] = KILN_PARAM_STATISTIC,     [KILN_BLOCK_VARIANCE] = KILN_PARAM_STATISTIC,
+        [KILN_BLOCK_FILTERS] = KILN_PARAM_WEIGHT,    [KILN_BLOCK_BLEND] = KILN_PARAM_WEIGHT,
+        [KILN_BLOCK_BIAS] = KILN_PARAM_OFFSET,       [KILN_BLOCK_GAMMA] = KILN_PARAM_OFFSET,
+        [KILN_BLOCK_MEAN] = KILN_PARAM_STATISTIC,    [KILN_BLOCK_VARIANCE] = KILN_PARAM_STATISTIC,
         [KILN_BLOCK_CONSTANT] = KILN_PARAM_CONSTANT,
     };
     kiln_model *model = layer->surveyed;
@@ -58,9 +58,11 @@ static int add_param(kiln_layer *layer, kiln_param *param, kiln_block block)
         return -1;
     }
     param->role = roles[block.kind];
-    const int index = KILN_PUSH(darknet->blocks, block) ? kiln_params_add(&model->params, param) : -1;
+    const int index =
+        KILN_PUSH(darknet->blocks, block) ? kiln_params_add(&model->params, param) : -1;
     if (index < 0) kiln_key_fail(layer->keys, NULL, KILN_NO_MEMORY, "out of host memory");
-    if (block.kind != KILN_BLOCK_CONSTANT) model->layers[layer->number].parameters += (uint64_t)count;
+    if (block.kind != KILN_BLOCK_CONSTANT)
+        model->layers[layer->number].parameters += (uint64_t)count;
     return index;
 }
 

@@ -15,7 +15,7 @@ typedef struct kiln_layer {
     int number;
     kiln_keys *keys;
     kiln_graph *g;
-    kiln_value x; /* the previous layer's output */
+    kiln_value x;                           /* the previous layer's output */
     int64_t batch, channels, height, width; /* of x */
     kiln_scale *scales; /* of each layer's output; this one's starts as that of x */
     int owner;          /* the layer whose parameters this one uses */

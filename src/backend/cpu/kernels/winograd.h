@@ -121,11 +121,13 @@ HOT void point_to_square(const kiln_map *map, corner at, const int side, int fir
                 pixels[r * side + s] = row + s * m.pixel;
         return;
     }
-    for (int row = at.y; row < at.y + side; row++)
-        for (int column = at.x; column < at.x + side; column++)
-            *pixels++ = (unsigned)row < (unsigned)m.height && (unsigned)column < (unsigned)m.width
-                            ? kiln_map_pixel(&m, at.n, row, column) + first
-                            : zeros;
+    for (int r = 0; r < side; r++)
+        for (int s = 0; s < side; s++) {
+            const int row = at.y + r, column = at.x + s;
+            const bool inside =
+                (unsigned)row < (unsigned)m.height && (unsigned)column < (unsigned)m.width;
+            pixels[r * side + s] = inside ? kiln_map_pixel(&m, at.n, row, column) + first : zeros;
+        }
 }
 
 /* Transforms `channels` of a tile's input, to points that lie `step` floats apart. */

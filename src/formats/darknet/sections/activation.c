@@ -3,7 +3,7 @@
 
 typedef enum across_channels {
     EACH_ALONE,
-    OVER_SUM,            /* divided by the sum over the channels */
+    OVER_SUM,             /* divided by the sum over the channels */
     OVER_SUM_LESS_LARGEST /* the same, once the largest channel has been subtracted */
 } across_channels;
 

@@ -17,8 +17,8 @@ kiln_stride kiln_read_stride(kiln_layer *layer)
 
 kiln_value kiln_layer_antialias(kiln_layer *layer, const kiln_stride *stride, kiln_value x)
 {
-    static const float binomial[] = {0.0625f, 0.125f, 0.0625f, 0.125f, 0.25f,
-                                     0.125f,  0.0625f, 0.125f, 0.0625f};
+    static const float binomial[] = {0.0625f, 0.125f,  0.0625f, 0.125f, 0.25f,
+                                     0.125f,  0.0625f, 0.125f,  0.0625f};
     static const float mean[] = {0.25f, 0.25f, 0.25f, 0.25f};
     if (!stride->antialiasing || kiln_layer_failed(layer)) return x;
     kiln_layer_describe(layer, "antialiased");
