@@ -89,6 +89,12 @@ def milliseconds(command: list[str]) -> float | None:
     return json.loads(output.splitlines()[-1])["ms"] if output else None
 
 
+def take_turns(commands: list[list[str]], rounds: int) -> list[float | None]:
+    """Each command's best round: on a shared machine, others can only ever slow it down."""
+    turns = [[milliseconds(command) for command in commands] for _ in range(rounds)]
+    return [min(filter(None, times), default=None) for times in zip(*turns, strict=True)]
+
+
 def kiln_command(kiln: Path, case: Case, threads: int) -> list[str]:
     options = [*case.options(threads), "--device", case.device, "--json", "-"]
     return [str(kiln), "bench", *options, *(["--train"] if case.work == "train" else [])]
@@ -129,6 +135,7 @@ def parse_arguments() -> argparse.Namespace:
         "--peers", type=parse_peers, default=",".join(PEERS), help="default: %(default)s"
     )
     parser.add_argument("--threads", type=int, default=cores, help="default: every core")
+    parser.add_argument("--rounds", type=int, default=1, help="turns that each engine takes")
     parser.add_argument("--jobs", type=int, default=cores, help="cases to compile at once")
     parser.add_argument(
         "--prepare", action="store_true", help="only compile the PyTorch cases, for a later run"
@@ -148,12 +155,11 @@ def main() -> int:
     print_row(["---", "---", *["---:"] * (3 + len(peers))])
     failed = False
     for case in args.cases:
-        kiln_ms = milliseconds(kiln_command(args.kiln.resolve(), case, args.threads))
-        times = {
-            peer: milliseconds(peer.command(case, args.threads))
-            for peer in peers
-            if peer.takes(case)
-        }
+        rivals = [peer for peer in peers if peer.takes(case)]
+        own = kiln_command(args.kiln.resolve(), case, args.threads)
+        commands = [own, *(peer.command(case, args.threads) for peer in rivals)]
+        kiln_ms, *others = take_turns(commands, args.rounds)
+        times = dict(zip(rivals, others, strict=True))
         failed |= None in (kiln_ms, *times.values())
         row = [case.name, f"{case.work}, {case.device}", case.size, case.batch, cell(kiln_ms)]
         print_row(row + [cell(times[peer], kiln_ms) if peer in times else "" for peer in peers])
