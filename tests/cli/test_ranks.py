@@ -59,6 +59,18 @@ def test_two_ranks_equal_one_process(data: str) -> None:
 
 
 @needs_mpi
+@pytest.mark.parametrize(("count", "collective"), [(2, "MPI"), (1, "NCCL")])
+def test_ranks_on_a_gpu_equal_one_process(data, monkeypatch, count, collective):
+    if kiln("devices", "--json=-").json["why_no_gpu"]:
+        pytest.skip("there is no GPU")
+    options = [data, *tiny(), "--device=cuda", "--precision=f32"]
+    kiln("train", *options, "--out=alone")
+    monkeypatch.setenv("KILN_COLLECTIVE", collective.lower())
+    assert f"over {collective}" in mpirun(*ranks(count, *options, "--out=ranks")).err
+    assert_same_run("ranks", "alone")
+
+
+@needs_mpi
 def test_uneven_shares_streaming_and_adam(data: str) -> None:
     kiln("train", data, *tiny(adam=1), "--out=alone")
     result = mpirun(*ranks(3, data, *tiny(adam=1), "--stream", "--out=three"))

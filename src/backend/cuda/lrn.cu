@@ -19,7 +19,6 @@ DEVICE float log_base(const response &job, int64_t line, int channel)
 {
     float squares = 0;
     const int last = min(channel + job.after, (int)job.channels.value - 1);
-#pragma unroll 5
     for (int c = max(channel - job.before, 0); c <= last; c++) {
         const float x = load_float(job.x, line + c * job.steps[X]);
         squares += x * x;
