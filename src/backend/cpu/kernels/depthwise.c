@@ -67,7 +67,8 @@ HOT void slide(kiln_activation f, const job *j, int k, int first, int end, const
                 if (__builtin_expect((uint64_t)at < row_floats, 1))
                     add_column(open, rows, at, taps, phase, size, stride);
             if (__builtin_expect(x >= 0, 1)) {
-                const vec value = activate(f, open[last]);
+                const vec value = f.kind == KILN_LEAKY ? leak(open[last], splat(f.alpha))
+                                                       : activate(f, open[last]);
                 kiln_store_pixel(&e, &value, 1, target, k, channels);
                 target = kiln_step_on(target, across, 1);
             }

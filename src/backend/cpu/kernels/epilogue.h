@@ -71,6 +71,8 @@ HOT vec leak(vec x, vec slope)
 {
 #ifdef __AVX512F__
     return _mm512_mask_mul_ps(x, _mm512_cmp_ps_mask(x, (vec){0}, _CMP_LT_OQ), x, slope);
+#elif defined(__AVX2__)
+    return _mm256_blendv_ps(x, x * slope, x);
 #else
     return choose(x < 0, x * slope, x);
 #endif
@@ -86,6 +88,7 @@ HOT void kiln_activate_sums(const kiln_epilogue *e, vec *sums, const int pixels,
             sums[m * vectors + v] += bias;
     }
     if (e->leaks) {
+        if (e->activation.alpha == 1) return;
         const vec slope = splat(e->activation.alpha);
         UNROLLED_FOR (int i = 0; i < pixels * vectors; i++)
             sums[i] = leak(sums[i], slope);
