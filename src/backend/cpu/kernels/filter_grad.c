@@ -5,6 +5,7 @@
 #include "backend/cpu/kernels/winograd.h"
 
 enum { BAND_PIXELS = 192, MOST_BAND = 16, MOST_CHANNELS = 48, WANTED_TASKS = 32, BAND_TILES = 32 };
+enum { POINTS = FOUR_OF_SIX * FOUR_OF_SIX };
 
 typedef struct job {
     kiln_map x, dy;
@@ -173,11 +174,11 @@ static void transform_tile(const job *j, piece p, int tile, float *x, float *dy)
     point_to_square(&j->x,
                     (corner){at.n, at.y - j->window.pad_before[0], at.x - j->window.pad_before[1]},
                     6, p.first_channel, zeros, pixels);
-    winograd_input_tile(4, pixels, p.channels, x, j->input_floats);
+    winograd_input_tile(FOUR_OF_SIX, pixels, p.channels, x, j->input_floats);
 
     point_to_square(&j->dy, at, 4, p.first_filter, zeros, pixels);
     for (int k = 0; k < p.filters; k += LANES) {
-        vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 4];
+        vec line[FOUR_OF_SIX], half[FOUR_OF_SIX * 4];
         UNROLLED_FOR (int s = 0; s < 4; s++) {
             UNROLLED_FOR (int r = 0; r < 4; r++)
                 line[r] = load(pixels[r * 4 + s] + k);
@@ -216,7 +217,7 @@ static void winograd_task(const void *argument, int64_t index, int worker)
     }
     float *out = j->scratch + index * j->task_floats;
     for (size_t at = 0; at < floats; at += LANES) {
-        vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 3];
+        vec line[FOUR_OF_SIX], half[FOUR_OF_SIX * 3];
         UNROLLED_FOR (int r = 0; r < 6; r++) {
             UNROLLED_FOR (int s = 0; s < 6; s++)
                 line[s] = load(sums + (6 * r + s) * sums_step + at);
@@ -254,7 +255,7 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
 {
     if (!all_f32(call) || call->out[0].strides[3] != call->out[0].shape.dims[1]) return;
     const kiln_conv_attr *attr = &call->attr.conv;
-    const bool suits = suits_winograd(&attr->window) && call->out[0].shape.dims[1] >= 16;
+    const bool suits = suits_winograd(&attr->window, 1) && call->out[0].shape.dims[1] >= 16;
     for (int winograd = 0; winograd <= suits; winograd++) {
         const job j = job_of(call, winograd);
         const size_t floats =

@@ -1,17 +1,21 @@
-/* 3x3 convolution at stride 1 with a quarter to a half of the multiplications. A task is a block of
- * tiles and a panel of filters; the block's transformed input stays in the cache for all panels. */
+/* 3x3 convolution with a quarter of the multiplications, or 9 in 16 at stride 2. A task is a block
+ * of tiles and a panel of filters; the block's transformed input stays in the cache for all panels.
+ */
 #include "backend/cpu/kernels/winograd.h"
 
 enum { FEWEST_TILES = 5, MOST_TILES = 60 };
+/* With fewer channels, leaving products out costs more than making them. */
+enum { DEPTH_TO_TRIM = 96 };
 
 typedef struct job {
     kiln_convolution c;
     kiln_epilogue epilogue;
-    int size, points; /* a tile's side in the output; its transform's area */
+    int size, side, points; /* a tile's side in the output and in the input; the latter's area */
     int tiles, across, block, blocks, panels;
     int64_t input_per_tile, output_per_tile; /* floats of each map */
     /* With few blocks, all are transformed first, so that workers can share one by its panels. */
     bool shared;
+    bool trims;                   /* tiles that reach past the map skip some products */
     int pitch;                    /* floats from one tile's transformed input to the next */
     size_t input_step, sums_step; /* floats from one point to the next */
     float *bias, *zeros, *filters;
@@ -19,18 +23,27 @@ typedef struct job {
     size_t worker_floats, shared_floats;
 } job;
 
+static size_t filter_floats(const job *j)
+{
+    return (size_t)taps_of(j->side) * taps_of(j->side) * j->c.depth * padded(j->c.count);
+}
+
 static job job_of(const kiln_convolution *c, int size, int threads)
 {
-    job j = {*c, .size = size, (size + 2) * (size + 2)};
+    const int side = (size - 1) * c->window.stride[0] + 3;
+    job j = {*c, .size = size, side, side * side};
     j.across = KILN_CEIL_DIV(c->y.width, size);
     j.tiles = c->batch * j.across * KILN_CEIL_DIV(c->y.height, size);
     j.input_per_tile = c->batch * c->x.image / j.tiles;
     j.output_per_tile = c->batch * c->y.image / j.tiles;
     j.panels = KILN_CEIL_DIV(c->count, PANEL);
+    j.trims = side == FOUR_OF_SIX && c->depth >= DEPTH_TO_TRIM &&
+              (c->y.width % size || c->y.height % size);
     /* The larger the filters, the further away they come from, so more tiles must share each sweep
      * over them; but a block's transformed input should stay in the second-level cache. */
-    const size_t filters = (size_t)j.points * c->depth * c->count;
-    const int most = filters > 1500000 ? MOST_TILES : filters > 200000 ? 36 : 24;
+    const size_t filters = filter_floats(&j);
+    const int most =
+        filters > 1500000 ? MOST_TILES : (filters > 200000 ? 36 : 24) / c->window.stride[0];
     j.blocks = KILN_CEIL_DIV(j.tiles, most);
     if (j.blocks > threads && j.blocks < 8 * threads) j.blocks = KILN_ROUND_UP(j.blocks, threads);
     j.blocks = KILN_MAX(j.blocks, KILN_MIN(threads / j.panels, j.tiles / FEWEST_TILES));
@@ -46,101 +59,116 @@ static job job_of(const kiln_convolution *c, int size, int threads)
     return j;
 }
 
-static size_t filter_floats(const job *j)
+/* The filters of a panel of `width` from `first` on, for one point of the transform. */
+static float *filters_at(const job *j, int first, int width, int point)
 {
-    return (size_t)j->points * j->c.depth * padded(j->c.count);
+    const int taps = taps_of(j->side), last = taps - 1;
+    const int tap = KILN_MIN(point / j->side, last) * taps + KILN_MIN(point % j->side, last);
+    return j->filters + ((size_t)first * taps * taps + (size_t)tap * width) * j->c.depth;
 }
 
-HOT void transform_filter(const int size, const vec *taps, float *out, size_t step)
+HOT void transform_filter(const int side, const vec *taps, float *out, size_t step)
 {
     vec half[WINOGRAD_MOST * 3], whole[WINOGRAD_MOST];
     UNROLLED_FOR (int s = 0; s < 3; s++)
-        winograd_filter(size, taps + s, 3, half + s, 3);
-    UNROLLED_FOR (int r = 0; r < size + 2; r++) {
-        winograd_filter(size, half + 3 * r, 1, whole, 1);
-        UNROLLED_FOR (int s = 0; s < size + 2; s++, out += step)
+        winograd_filter(side, taps + s, 3, half + s, 3);
+    UNROLLED_FOR (int r = 0; r < taps_of(side); r++) {
+        winograd_filter(side, half + 3 * r, 1, whole, 1);
+        UNROLLED_FOR (int s = 0; s < taps_of(side); s++, out += step)
             store(out, whole[s]);
     }
 }
 
-HOT void pack_panel(const job *j, const int size, int first)
+HOT void pack_panel(const job *j, const int side, int first)
 {
     const kiln_convolution *c = &j->c;
     const int width = padded(KILN_MIN(PANEL, c->count - first));
-    float *panel = j->filters + (size_t)first * j->points * c->depth;
+    float *panel = filters_at(j, first, width, 0);
     for (int channel = 0; channel < c->depth; channel++)
         for (int k = 0; k < width; k += LANES) {
             const size_t at = (size_t)channel * width + k;
             vec taps[9];
             for (int tap = 0; tap < 9; tap++)
                 taps[tap] = kiln_filter_vector(c, 0, first + k, channel, tap / 3, tap % 3);
-
-            transform_filter(size, taps, panel + at, (size_t)c->depth * width);
+            transform_filter(side, taps, panel + at, (size_t)c->depth * width);
         }
 }
 
-HOT void transform_input(const job *j, const int size, int tile, int count, float *out)
+HOT void transform_input(const job *j, const int side, int tile, int count, float *out)
 {
-    const int *pad = j->c.window.pad_before;
+    const int *pad = j->c.window.pad_before, size = results_of(side),
+              stride = j->c.window.stride[0];
     corner at = corner_of(&j->c.y, size, tile);
     for (int i = 0; i < count; i++, at = next_corner(&j->c.y, size, at), out += j->pitch) {
-        const float *pixels[POINTS];
-        point_to_square(&j->c.x, (corner){at.n, at.y - pad[0], at.x - pad[1]}, size + 2, 0,
-                        j->zeros, pixels);
-        winograd_input_tile(size, pixels, j->c.depth, out, j->input_step);
+        const float *pixels[WINOGRAD_MOST * WINOGRAD_MOST];
+        point_to_square(&j->c.x, (corner){at.n, at.y * stride - pad[0], at.x * stride - pad[1]},
+                        side, 0, j->zeros, pixels);
+        if (side == FOUR_OF_SIX) {
+            if (is_short(j->c.y.width - at.x)) shorten_lines(pixels, 1, side);
+            if (is_short(j->c.y.height - at.y)) shorten_lines(pixels, side, 1);
+        }
+        winograd_input_tile(side, pixels, j->c.depth, out, j->input_step);
     }
 }
 
-HOT void output_tile(const job *j, const int size, corner at, const float *sums, int first,
+HOT void output_tile(const job *j, const int side, corner at, const float *sums, int first,
                      int channels)
 {
     const kiln_convolution *c = &j->c;
-    const int side = size + 2, rows = c->y.height - at.y, columns = c->y.width - at.x;
+    const int size = results_of(side), rows = c->y.height - at.y, columns = c->y.width - at.x;
     const size_t step = j->sums_step;
     const kiln_target_step across = kiln_step_across(c);
     const kiln_epilogue e = j->epilogue;
     kiln_target targets[4];
-    UNROLLED_FOR (int r = 0; r < size; r++)
-        targets[r] = kiln_aim(c, at.n, at.y + KILN_MIN(r, rows - 1), at.x);
+    int row_of[4], column_of[4];
+    UNROLLED_FOR (int i = 0; i < size; i++) {
+        row_of[i] = place_of_result(side, i, rows);
+        column_of[i] = place_of_result(side, i, columns);
+        targets[i] = kiln_aim(c, at.n, at.y + KILN_MIN(row_of[i], rows - 1), at.x);
+    }
     for (int k = 0; k < channels; k += LANES) {
         vec line[WINOGRAD_MOST], half[WINOGRAD_MOST * 4], pixels[4 * 4];
         const float *from = sums + k;
         UNROLLED_FOR (int r = 0; r < side; r++) {
             UNROLLED_FOR (int s = 0; s < side; s++, from += step)
                 line[s] = load(from);
-            winograd_output(size, line, 1, half + r * size, 1);
+            winograd_output(side, line, 1, half + r * size, 1);
         }
         UNROLLED_FOR (int s = 0; s < size; s++)
-            winograd_output(size, half + s, size, pixels + s, size);
+            winograd_output(side, half + s, size, pixels + s, size);
         kiln_activate_sums(&j->epilogue, pixels, size * size, 1, first + k);
         UNROLLED_FOR (int r = 0; r < size; r++)
             UNROLLED_FOR (int s = 0; s < size; s++)
-                if (r < rows && s < columns)
+                if (row_of[r] < rows && column_of[s] < columns)
                     kiln_store_pixel(&e, pixels + r * size + s, 1,
-                                     kiln_step_on(targets[r], across, s), first + k, channels - k);
+                                     kiln_step_on(targets[r], across, column_of[s]), first + k,
+                                     channels - k);
     }
 }
 
-HOT void transform_output(const job *j, const int size, int tile, int count, const float *sums,
+HOT void transform_output(const job *j, const int side, int tile, int count, const float *sums,
                           int first, int channels)
 {
+    const int size = results_of(side);
     corner at = corner_of(&j->c.y, size, tile);
     for (int i = 0; i < count; i++, at = next_corner(&j->c.y, size, at), sums += padded(channels))
-        output_tile(j, size, at, sums, first, channels);
+        output_tile(j, side, at, sums, first, channels);
 }
 
-#define WITH_SIZE(function, j, ...)                                                                \
-    ((j)->size == 4 ? function(j, 4, __VA_ARGS__) : function(j, 2, __VA_ARGS__))
+#define WITH_SIDE(function, j, ...)                                                                \
+    ((j)->side == FOUR_OF_SIX    ? function(j, FOUR_OF_SIX, __VA_ARGS__)                           \
+     : (j)->side == FOUR_OF_NINE ? function(j, FOUR_OF_NINE, __VA_ARGS__)                          \
+                                 : function(j, TWO_OF_FOUR, __VA_ARGS__))
 
 static void pack_task(const void *argument, int64_t panel, int worker)
 {
     (void)worker;
-    WITH_SIZE(pack_panel, (const job *)argument, (int)panel * PANEL);
+    WITH_SIDE(pack_panel, (const job *)argument, (int)panel * PANEL);
 }
 
 static void input_of_tiles(const job *j, int tile, int count, float *block_input)
 {
-    WITH_SIZE(transform_input, j, tile, count, block_input + (size_t)(tile % j->block) * j->pitch);
+    WITH_SIDE(transform_input, j, tile, count, block_input + (size_t)(tile % j->block) * j->pitch);
 }
 
 static void shared_input_task(const void *argument, int64_t tile, int worker)
@@ -171,6 +199,38 @@ static const float *piece_ahead(const job *j, int start, int count, int product)
     return (const float *)y->data + (tile * j->output_per_tile + fetched - input);
 }
 
+/* For each tile, a bit for each point whose product it needs. */
+static void list_needs(const job *j, int start, int count, uint64_t *needs)
+{
+    const kiln_map *y = &j->c.y;
+    corner at = corner_of(y, j->size, start);
+    for (int i = 0; i < count; i++, at = next_corner(y, j->size, at)) {
+        needs[i] = 0;
+        for (int r = 0; r < FOUR_OF_SIX; r++)
+            if (products_needed(y->height - at.y) >> r & 1)
+                needs[i] |= products_needed(y->width - at.x) << r * FOUR_OF_SIX;
+    }
+}
+
+/* Multiplies only the rows that need `point`; the others' sums are zeros. */
+static void multiply_needed(kiln_product product, const uint64_t *needs, int point)
+{
+    const float *rows[MOST_TILES];
+    int count = product.row_count, kept = 0;
+    for (int i = 0; i < count; kept += (int)(needs[i++] >> point & 1))
+        rows[kept] = product.rows[i];
+    product.rows = rows, product.row_count = kept;
+    kiln_multiply(&product);
+    const ptrdiff_t width = product.width;
+    while (kept < count) {
+        const bool needed = needs[--count] >> point & 1;
+        kept -= needed;
+        for (int k = 0; k < width; k += LANES)
+            store(product.c + count * width + k,
+                  needed ? load(product.c + kept * width + k) : (vec){0});
+    }
+}
+
 static void run_task(const void *argument, int64_t index, int worker)
 {
     const job *j = argument;
@@ -189,18 +249,40 @@ static void run_task(const void *argument, int64_t index, int worker)
     const float *rows[MOST_TILES];
     for (int i = 0; i < count; i++)
         rows[i] = input + (size_t)i * j->pitch;
-    const float *filters = j->filters + (size_t)first * j->points * j->c.depth,
-                *end = j->filters + filter_floats(j);
+    uint64_t needs[MOST_TILES];
+    if (j->trims) list_needs(j, start, count, needs);
+    const float *filters = filters_at(j, first, width, 0),
+                *after = filters_at(j, first + PANEL < j->c.count ? first + PANEL : 0, PANEL, 0);
     for (int point = 0; point < j->points; point++) {
-        const float *next = filters + (size_t)j->c.depth * width;
-        kiln_multiply(&(kiln_product){
-            rows, count, 1, j->c.depth, (int64_t)(point * j->input_step), 1, filters, width,
-            sums + point * j->sums_step, .next_b = next < end ? next : j->filters,
+        const float *next = point + 1 < j->points ? filters_at(j, first, width, point + 1) : after;
+        const kiln_product product = {
+            rows,
+            count,
+            1,
+            j->c.depth,
+            (int64_t)(point * j->input_step),
+            1,
+            filters,
+            width,
+            sums + point * j->sums_step,
+            .next_b = next,
             j->shared ? input + (point + 1) % j->points * j->input_step
-                      : piece_ahead(j, start, count, first / PANEL * j->points + point)});
+                      : piece_ahead(j, start, count, first / PANEL * j->points + point)};
+        if (j->trims)
+            multiply_needed(product, needs, point);
+        else
+            kiln_multiply(&product);
         filters = next;
     }
-    WITH_SIZE(transform_output, j, start, count, sums, first, channels);
+    WITH_SIDE(transform_output, j, start, count, sums, first, channels);
+}
+
+static int64_t products_of(const job *j)
+{
+    const kiln_map *y = &j->c.y;
+    if (!j->trims) return (int64_t)j->tiles * j->points;
+    return (int64_t)j->c.batch * (y->width + 2 * j->across) *
+           (y->height + 2 * KILN_CEIL_DIV(y->height, j->size));
 }
 
 static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
@@ -209,16 +291,21 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     if (kiln_convolutions_of(call, phases) != 1 || !all_f32(call) || kiln_present(&call->out[1]))
         return;
     const kiln_convolution *c = phases;
-    if (!suits_winograd(&c->window) || c->groups != 1 || c->depth < 16) return;
-    for (int size = 2; size <= 4; size += 2) {
+    const int stride = c->window.stride[0];
+    if (stride > 2 || !suits_winograd(&c->window, stride) || c->groups != 1 || c->depth < 16)
+        return;
+    for (int size = 2 * stride; size <= 4; size += 2) {
         kiln_tactic tactic = {.config = {size}};
         const job j = job_of(c, size, kiln_cpu_threads(cpu));
         const size_t stored = filter_floats(&j);
-        /* Transforming a tile costs as much as multiplying by some 24 more channels on either side.
-         */
-        const float work = (float)j.tiles * ((float)c->depth * (float)padded(c->count) +
-                                             24.f * (float)(c->depth + c->count));
-        const float arithmetic = 2 * (float)j.points * work / FLOPS_PER_MICROSECOND;
+        /* Transforming a tile costs as much as multiplying by some 24 more channels on either side,
+         * and half that at stride 2. */
+        const float transforms = 24.f / (float)stride * (float)(c->depth + c->count);
+        const float arithmetic =
+            2 *
+            ((float)products_of(&j) * (float)c->depth * (float)padded(c->count) +
+             (float)j.points * (float)j.tiles * transforms) /
+            FLOPS_PER_MICROSECOND;
         const float fetching = (float)stored * sizeof(float) / BYTES_PER_MICROSECOND;
         tactic.scratch_bytes =
             (j.shared_floats + j.worker_floats * kiln_cpu_threads(cpu)) * sizeof(float);
