@@ -56,14 +56,16 @@ def test_networks_run_at_any_size_and_batch(network):
 @pytest.mark.parametrize("network", NETWORKS)
 def test_networks_are_fused_and_have_fast_kernels(network):
     options = ["--size=64", "--layers", "--no-tune", "--threads=1", "--json=-"]
-    steps = kiln("bench", write(network, FREE), *options).json["kernels"]
+    report = kiln("bench", write(network, FREE), *options).json
+    steps = report["kernels"]
     assert [step for step in steps if step["kernel"] == "reference"] == []
     ops = Counter(step["op"] for step in steps)
     if network not in (yolov5, yolov8):
         # What remains is a hard sigmoid's slope, and each product with a squeezed map.
         assert ops["activation"] == (network.__name__ == "mobilenet")
         assert ops["binary"] == (network != resnet)
-    assert ops["copy"] == 0
+    # In 16 bits, the float32 softmax over YOLOv8's bins is narrowed for the convolution after it.
+    assert ops["copy"] == (network is yolov8 and report["precision"] != "f32")
     on_maps = [step["op"] for step in steps if step["output"][1:] in ([16, 32, 32], [32, 8, 8])]
     assert "activation" not in on_maps
     assert "batch_norm" not in ops
