@@ -1,8 +1,9 @@
 /* Convolution with one filter for each channel. A vector of channels keeps its filters in registers
- * while the window slides along a row, so each input pixel is loaded once for a row of results. */
+ * while the window slides along a row, so each input pixel is loaded once for two rows of results.
+ */
 #include "backend/cpu/kernels/multiply.h"
 
-enum { WIDEST = 7, PRODUCTS_IN_TASK = 16384 };
+enum { WIDEST = 7, MOST_LINES = 2, PRODUCTS_IN_TASK = 8192 };
 
 typedef struct job {
     kiln_convolution c;
@@ -29,20 +30,23 @@ static const float *input_row(const job *j, int n, int y, int tap)
     return row >= 0 && row < j->c.x.height ? kiln_map_pixel(&j->c.x, n, (int)row, 0) : j->zeros;
 }
 
-/* `open[q]` is the sum of the window that began q steps ago. */
-HOT void add_column(vec *open, const float *const *rows, int64_t at, const vec *taps,
-                    const int phase, const int size, const int stride)
+/* `open[line][q]` is the sum of that line's window that began q steps ago. */
+HOT void add_column(vec (*open)[WIDEST], const float *const *rows, int64_t at, const vec *taps,
+                    const int phase, const int size, const int stride, const int lines)
 {
-    UNROLLED_FOR (int r = 0; r < size; r++) {
-        const vec value = load(rows[r] + at);
-        UNROLLED_FOR (int s = phase; s < size; s += stride)
-            open[s / stride] += value * taps[r * size + s];
+    UNROLLED_FOR (int row = 0; row < size + (lines - 1) * stride; row++) {
+        const vec value = load(rows[row] + at);
+        UNROLLED_FOR (int line = 0; line < lines; line++) {
+            const int r = row - line * stride;
+            UNROLLED_FOR (int s = phase; s < size; s += stride)
+                if (r >= 0 && r < size) open[line][s / stride] += value * taps[r * size + s];
+        }
     }
 }
 
-/* Channels from `k` on, for output rows `first` up to `end`, counted through the batch. */
-HOT void slide(kiln_activation f, const job *j, int k, int first, int end, const int size,
-               const int stride)
+/* Channels from `k` on, for `lines` output rows from `y` on. */
+HOT void slide_lines(kiln_activation f, const job *j, const vec *taps, int k, int n, int y,
+                     const int size, const int stride, const int lines)
 {
     const kiln_convolution *c = &j->c;
     const kiln_epilogue e = j->epilogue;
@@ -51,31 +55,52 @@ HOT void slide(kiln_activation f, const job *j, int k, int first, int end, const
     const int64_t pixel = c->x.pixel;
     const uint64_t row_floats = c->x.width * pixel;
     const vec bias = load(e.bias + k);
+    const float *rows[WIDEST + 2];
+    UNROLLED_FOR (int r = 0; r < size + (lines - 1) * stride; r++)
+        rows[r] = input_row(j, n, y, r) + k;
+    vec open[MOST_LINES][WIDEST];
+    kiln_target targets[MOST_LINES];
+    UNROLLED_FOR (int line = 0; line < lines; line++) {
+        targets[line] = kiln_aim(c, n, y + line, 0);
+        UNROLLED_FOR (int q = 0; q <= last; q++)
+            open[line][q] = bias;
+    }
+    int64_t at = -c->window.pad_before[1] * pixel;
+    for (int x = -last; x < width; x++) {
+        UNROLLED_FOR (int phase = 0; phase < stride; phase++, at += pixel)
+            if (__builtin_expect((uint64_t)at < row_floats, 1))
+                add_column(open, rows, at, taps, phase, size, stride, lines);
+        UNROLLED_FOR (int line = 0; line < lines; line++) {
+            if (__builtin_expect(x >= 0, 1)) {
+                const vec sum = open[line][last], value = f.kind == KILN_LEAKY
+                                                              ? leak(sum, splat(f.alpha))
+                                                              : activate(f, sum);
+                kiln_store_pixel(&e, &value, 1, targets[line], k, channels);
+                targets[line] = kiln_step_on(targets[line], across, 1);
+            }
+            UNROLLED_FOR (int q = last; q >= 0; q--)
+                open[line][q] = q ? open[line][q - 1] : bias;
+        }
+    }
+}
+
+/* Output rows `first` up to `end`, counted through the batch. Two at once share their loads, and
+ * fill each other's waits for a sum. */
+HOT void slide(kiln_activation f, const job *j, int k, int first, int end, const int size,
+               const int stride)
+{
+    const int height = j->c.y.height;
     vec taps[WIDEST * WIDEST];
     UNROLLED_FOR (int r = 0; r < size; r++)
         UNROLLED_FOR (int s = 0; s < size; s++)
             taps[r * size + s] = load(j->filters + (ptrdiff_t)(r * size + s) * j->width + k);
-    for (int n = first / c->y.height, y = first % c->y.height; first < end; first++) {
-        const float *rows[WIDEST];
-        vec open[WIDEST];
-        UNROLLED_FOR (int r = 0; r < size; r++)
-            rows[r] = input_row(j, n, y, r) + k, open[r] = bias;
-        kiln_target target = kiln_aim(c, n, y, 0);
-        int64_t at = -c->window.pad_before[1] * pixel;
-        for (int x = -last; x < width; x++) {
-            UNROLLED_FOR (int phase = 0; phase < stride; phase++, at += pixel)
-                if (__builtin_expect((uint64_t)at < row_floats, 1))
-                    add_column(open, rows, at, taps, phase, size, stride);
-            if (__builtin_expect(x >= 0, 1)) {
-                const vec value = f.kind == KILN_LEAKY ? leak(open[last], splat(f.alpha))
-                                                       : activate(f, open[last]);
-                kiln_store_pixel(&e, &value, 1, target, k, channels);
-                target = kiln_step_on(target, across, 1);
-            }
-            UNROLLED_FOR (int q = last; q >= 0; q--)
-                open[q] = q ? open[q - 1] : bias;
-        }
-        if (++y == c->y.height) y = 0, n++;
+    for (int n = first / height, y = first % height, lines; first < end; first += lines) {
+        lines = KILN_MIN(MOST_LINES, KILN_MIN(end - first, height - y));
+        if (lines == MOST_LINES)
+            slide_lines(f, j, taps, k, n, y, size, stride, MOST_LINES);
+        else
+            slide_lines(f, j, taps, k, n, y, size, stride, 1);
+        if ((y += lines) == height) y = 0, n++;
     }
 }
 
@@ -120,6 +145,7 @@ static band_function *function_for(const kiln_window *w)
         [3] = {slide_3_1, slide_3_2}, [5] = {slide_5_1, slide_5_2}, [7] = {slide_7_1}};
     const int size = w->size[0], stride = w->stride[1];
     const bool slides_along = size == w->size[1] && size <= WIDEST && stride <= 2 &&
+                              w->stride[0] == stride && w->dilation[0] == 1 &&
                               w->dilation[1] == 1 && slides[size][stride - 1];
     return slides_along ? slides[size][stride - 1] : visit;
 }
@@ -129,7 +155,9 @@ static void run_task(const void *argument, int64_t index, int worker)
     (void)worker;
     const job *j = argument;
     const int64_t rows = (int64_t)j->c.batch * j->c.y.height;
-    const int first = (int)(rows * index / j->tasks), end = (int)(rows * (index + 1) / j->tasks);
+    const int64_t pairs = KILN_CEIL_DIV(rows, MOST_LINES);
+    const int first = (int)(pairs * index / j->tasks * MOST_LINES),
+              end = (int)KILN_MIN(pairs * (index + 1) / j->tasks * MOST_LINES, rows);
     band_function *function = function_for(&j->c.window);
     for (int k = 0; k < j->c.groups; k += LANES)
         function(j, k, first, end);
@@ -191,7 +219,7 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
             (int64_t)kiln_output_pixels(&j->c) * kiln_taps(&j->c.window) * j->width / LANES;
         j->tasks = (int)KILN_MIN(
             KILN_ROUND_UP(KILN_CEIL_DIV(products, PRODUCTS_IN_TASK), kiln_cpu_threads(cpu)),
-            (int64_t)j->c.batch * j->c.y.height);
+            KILN_CEIL_DIV((int64_t)j->c.batch * j->c.y.height, MOST_LINES));
         kiln_cpu_parallel(cpu, run_task, j, j->tasks);
     }
     return KILN_OK;
