@@ -251,28 +251,21 @@ static void run_task(const void *argument, int64_t index, int worker)
         rows[i] = input + (size_t)i * j->pitch;
     uint64_t needs[MOST_TILES];
     if (j->trims) list_needs(j, start, count, needs);
-    const float *filters = filters_at(j, first, width, 0),
-                *after = filters_at(j, first + PANEL < j->c.count ? first + PANEL : 0, PANEL, 0);
+    const float *after = filters_at(j, first + PANEL < j->c.count ? first + PANEL : 0, PANEL, 0);
+    kiln_product product = {rows,  count, 1, j->c.depth, .step = 1, filters_at(j, first, width, 0),
+                            width, sums};
     for (int point = 0; point < j->points; point++) {
-        const float *next = point + 1 < j->points ? filters_at(j, first, width, point + 1) : after;
-        const kiln_product product = {
-            rows,
-            count,
-            1,
-            j->c.depth,
-            (int64_t)(point * j->input_step),
-            1,
-            filters,
-            width,
-            sums + point * j->sums_step,
-            .next_b = next,
-            j->shared ? input + (point + 1) % j->points * j->input_step
-                      : piece_ahead(j, start, count, first / PANEL * j->points + point)};
+        product.next_b = point + 1 < j->points ? filters_at(j, first, width, point + 1) : after;
+        product.next_rows = j->shared
+                                ? input + (point + 1) % j->points * j->input_step
+                                : piece_ahead(j, start, count, first / PANEL * j->points + point);
         if (j->trims)
             multiply_needed(product, needs, point);
         else
             kiln_multiply(&product);
-        filters = next;
+        product.offset += (int64_t)j->input_step;
+        product.b = product.next_b;
+        product.c += j->sums_step;
     }
     WITH_SIDE(transform_output, j, start, count, sums, first, channels);
 }
