@@ -122,6 +122,7 @@ typedef struct kiln_backend {
     void (*describe)(void *context, kiln_device_info *info);
     const kiln_kernel *const *(*kernels)(void *context); /* ends with NULL */
 
+    /* A host's memory comes zeroed. */
     kiln_status (*allocate)(void *context, kiln_memory kind, size_t bytes, void **out,
                             kiln_error *err);
     void (*release)(void *context, kiln_memory kind, void *memory);

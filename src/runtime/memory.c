@@ -17,6 +17,8 @@ kiln_status kiln_buffer_zeroed(kiln_device *device, kiln_memory kind, size_t byt
                                kiln_buffer *out, kiln_error *err)
 {
     KILN_TRY(kiln_buffer_create(device, kind, bytes, out, err));
+    /* Fresh pages are zeros, and are best first touched by the threads that fill them. */
+    if (device->backend->is_host) return KILN_OK;
     return device->backend->zero(device->context, out->data, bytes, err) ||
                    kiln_device_finish(device, err)
                ? KILN_DEVICE_ERROR

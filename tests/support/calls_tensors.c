@@ -84,19 +84,26 @@ void test_lrn_call(test_call *call)
     if (call->node.op == KILN_OP_LRN_GRAD) test_map(call, 1, shape);
 }
 
-/* Some indices repeat, some are negative and some are out of range. */
+/* Some indices repeat, some are negative and some are out of range. A fit draws floats from bytes. */
 void test_gather_call(test_call *call)
 {
     kiln_shape shape = test_some_tensor(call);
-    const int axis = test_between(call->dice, 0, shape.rank - 1), length = (int)shape.dims[axis];
-    const int count = test_between(call->dice, 1, 12);
+    const bool draws_batch = call->node.op == KILN_OP_GATHER && call->round % 4 == 3;
+    const int axis = draws_batch ? 0 : test_between(call->dice, 0, shape.rank - 1);
+    const int length = (int)shape.dims[axis], count = test_between(call->dice, 1, 12);
     call->node.attr.gather.axis = axis;
     call->node.attr.gather.length = length;
     if (call->node.op == KILN_OP_GATHER_GRAD) shape.dims[axis] = count;
-    test_map(call, 0, shape);
+    uint8_t *bytes = draws_batch ? test_operand(call, 0, KILN_U8, shape) : NULL;
+    for (int64_t i = 0; bytes && i < kiln_shape_count(&shape); i++)
+        bytes[i] = (uint8_t)test_between(call->dice, 0, 255);
+    if (!bytes) test_map(call, 0, shape);
     test_operand(call, 1, call->round % 2 ? KILN_I32 : KILN_I64, KILN_SHAPE(count));
     for (int i = 0; i < count; i++)
         kiln_store(&call->in[1], i, test_between(call->dice, -length - 1, length));
+    if (!draws_batch) return;
+    const kiln_value batch = kiln_graph_add(&call->graph, &call->node);
+    call->graph.values.items[batch].dtype = KILN_F32;
 }
 
 void test_resize_call(test_call *call)

@@ -1,6 +1,6 @@
 /* Ops on maps that treat each element alone, with broadcasting along all but the channels, and
  * upsampling. A task is one row of the result. */
-#include "backend/cpu/kernels/vector.h"
+#include "backend/cpu/kernels/sweep.h"
 
 #include "graph/ops/elementwise.h"
 
@@ -65,7 +65,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     for (int i = 0; i < 2; i++)
         if (kiln_present(&call->in[i]) && call->in[i].shape.dims[1] != call->out[0].shape.dims[1])
             return;
-    kiln_offer(offers, (kiln_tactic){0});
+    const bool wastes_lanes = call->out[0].shape.dims[1] < LANES / 2;
+    kiln_offer(offers, (kiln_tactic){.cost = wastes_lanes ? 2 * SWEEP_COST : 0});
 }
 
 static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)

@@ -5,6 +5,27 @@ enum { TOGETHER = 4 };
 
 typedef uint8_t bvec __attribute__((vector_size(LANES)));
 
+/* For AVX2, GCC would convert a lane at a time. */
+HOT bvec to_bytes(ivec places)
+{
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    const __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)places),
+                                            _mm256_extracti128_si256((__m256i)places, 1));
+    return (bvec)_mm_cvtsi128_si64(_mm_packus_epi16(halves, halves));
+#else
+    return __builtin_convertvector(places, bvec);
+#endif
+}
+
+HOT ivec from_bytes(bvec places)
+{
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)places));
+#else
+    return __builtin_convertvector(places, ivec);
+#endif
+}
+
 /* The taps of a window that lie inside the map, along one axis. */
 typedef struct reach {
     int first, end;
@@ -52,7 +73,7 @@ HOT void pool_window(const kiln_call *call, const bool maximum, const bool remem
     UNROLLED_FOR (int k = 0; k < vectors * LANES; k += LANES) {
         store_some(out + k, results[k / LANES] * share, channels - k);
         if (!remembers) continue;
-        const bvec bytes = __builtin_convertvector(place[k / LANES], bvec);
+        const bvec bytes = to_bytes(place[k / LANES]);
         if (k + LANES <= channels)
             memcpy(places + k, &bytes, LANES);
         else
@@ -108,8 +129,9 @@ static void gradient_task(const void *job, int64_t index, int worker)
     const int64_t n = index / dx.shape.dims[2], row = index % dx.shape.dims[2],
                   channels = dx.shape.dims[1];
     float *out = (float *)dx.data + kiln_offset4(&dx, n, 0, row, 0);
-    for (int64_t x = 0; x < dx.shape.dims[3]; x++)
-        memset(out + x * dx.strides[3], 0, channels * sizeof(float));
+    const int64_t joined = dx.strides[3] == channels ? dx.shape.dims[3] : 1;
+    for (int64_t x = 0; x < dx.shape.dims[3]; x += joined)
+        memset(out + x * dx.strides[3], 0, joined * channels * sizeof(float));
     for (int r = 0; r < w.size[0]; r++) {
         const int64_t i = kiln_place(&w, 0, row, r);
         for (int64_t j = 0; i >= 0 && i < dy.shape.dims[2] && j < dy.shape.dims[3]; j++) {
@@ -122,7 +144,7 @@ static void gradient_task(const void *job, int64_t index, int worker)
                 if (kind == KILN_MAXIMUM)
                     memcpy(&bytes, (const uint8_t *)places.data + kiln_offset4(&places, n, k, i, j),
                            LANES);
-                const ivec place = __builtin_convertvector(bytes, ivec);
+                const ivec place = from_bytes(bytes);
                 for (int s = columns.first; s < columns.end; s++) {
                     float *to = out + (columns.origin + s) * dx.strides[3] + k;
                     const vec part = kind == KILN_MAXIMUM

@@ -6,6 +6,7 @@
 
 /* Floats add up at most RUN terms before a double takes over. */
 enum { ENOUGH_TASKS = 64, RUN = 16, BLOCK = 256, X = 0, Y = 1 };
+enum { ROWS_AHEAD = 64 };
 
 typedef struct job {
     const kiln_call *call;
@@ -48,8 +49,10 @@ HOT void join_rows(bool maximum, const float *x, int64_t step, int64_t count, in
     for (int64_t first = 0; first < count; first += RUN)
         for (int64_t k = 0; k < width; k += LANES) {
             vec total = load(x + first * step + k);
-            for (int64_t r = first + 1; r < KILN_MIN(first + RUN, count); r++)
+            for (int64_t r = first + 1; r < KILN_MIN(first + RUN, count); r++) {
+                __builtin_prefetch(x + (r + ROWS_AHEAD) * step + k);
                 total = join_vectors(maximum, total, load(x + r * step + k));
+            }
             float lanes[LANES];
             store(lanes, total);
 #pragma omp simd

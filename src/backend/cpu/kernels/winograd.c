@@ -79,19 +79,29 @@ HOT void transform_filter(const int side, const vec *taps, float *out, size_t st
     }
 }
 
+/* The points' filters lie so far apart that they compete for a few sets of the cache, so several
+ * channels are transformed aside and then copied out a point at a time. */
 HOT void pack_panel(const job *j, const int side, int first)
 {
+    enum { ASIDE = 256 };
     const kiln_convolution *c = &j->c;
-    const int width = padded(KILN_MIN(PANEL, c->count - first));
+    const int width = padded(KILN_MIN(PANEL, c->count - first)), together = ASIDE / PANEL;
+    const int points = taps_of(side) * taps_of(side), step = ASIDE + 16;
     float *panel = filters_at(j, first, width, 0);
-    for (int channel = 0; channel < c->depth; channel++)
-        for (int k = 0; k < width; k += LANES) {
-            const size_t at = (size_t)channel * width + k;
-            vec taps[9];
-            for (int tap = 0; tap < 9; tap++)
-                taps[tap] = kiln_filter_vector(c, 0, first + k, channel, tap / 3, tap % 3);
-            transform_filter(side, taps, panel + at, (size_t)c->depth * width);
-        }
+    _Alignas(64) float aside[FOUR_OF_SIX * FOUR_OF_SIX * (ASIDE + 16)];
+    for (int start = 0; start < c->depth; start += together) {
+        const int channels = KILN_MIN(together, c->depth - start);
+        for (int k = 0; k < width; k += LANES)
+            for (int i = 0; i < channels; i++) {
+                vec taps[9];
+                for (int tap = 0; tap < 9; tap++)
+                    taps[tap] = kiln_filter_vector(c, 0, first + k, start + i, tap / 3, tap % 3);
+                transform_filter(side, taps, aside + i * width + k, step);
+            }
+        for (int point = 0; point < points; point++)
+            memcpy(panel + ((size_t)point * c->depth + start) * width, aside + point * step,
+                   (size_t)channels * width * sizeof(float));
+    }
 }
 
 HOT void transform_input(const job *j, const int side, int tile, int count, float *out)
