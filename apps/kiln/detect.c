@@ -6,7 +6,9 @@
 #include "data/batches.h"
 #include "data/video_source.h"
 #include "detect/job.h"
+#include "draw/canvas.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 enum { MANY_IMAGES = 1 << 20 };
@@ -39,12 +41,16 @@ static kiln_status start(job *j, kiln_reader **reader, kiln_error *err)
 {
     const arguments *args = j->args;
     kiln_strings *paths = &j->inputs.paths;
-    /* The first images are decoded while the model loads. */
+    /* The first images are decoded, and the fonts found, while the model loads. */
     const int cores = args->threads ? args->threads : (int)kiln_usable_cores();
     KILN_TRY(kiln_reader_start(image_path_at, paths, paths->count,
                                (int)KILN_MIN((size_t)cores, paths->count),
                                2 * KILN_MAX(args->batch, GPU_BATCH), reader, err));
-    KILN_TRY(detector_setup_open(args, expected_images(j), &j->setup, err));
+    pthread_t fonts;
+    const bool finds_fonts = args->out && !pthread_create(&fonts, NULL, canvas_find_fonts, NULL);
+    const kiln_status status = detector_setup_open(args, expected_images(j), &j->setup, err);
+    if (finds_fonts) pthread_join(fonts, NULL);
+    KILN_TRY(status);
     j->names = kiln_model_describe(j->setup.model).names;
     const kiln_tile_options tiles = {args->tile_size.width, args->tile_size.height,
                                      args->tile_overlap};

@@ -48,6 +48,16 @@ void canvas_set_font(cairo_t *cr, double size, cairo_font_weight_t weight)
     cairo_set_font_size(cr, size);
 }
 
+void *canvas_find_fonts(void *unused)
+{
+    cairo_t *cr = canvas_create(1, 1);
+    cairo_font_extents_t extents;
+    canvas_set_font(cr, 12, CAIRO_FONT_WEIGHT_BOLD);
+    cairo_font_extents(cr, &extents);
+    cairo_destroy(cr);
+    return unused;
+}
+
 static void *surface_row(cairo_surface_t *surface, size_t y)
 {
     return cairo_image_surface_get_data(surface) + y * cairo_image_surface_get_stride(surface);

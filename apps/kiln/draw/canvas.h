@@ -22,6 +22,8 @@ cairo_t *canvas_create(int width, int height);
 
 void canvas_set_colour(cairo_t *cr, colour c, double opacity);
 void canvas_set_font(cairo_t *cr, double size, cairo_font_weight_t weight);
+/* A thread's function. It spares the first text the milliseconds that fontconfig takes to start. */
+void *canvas_find_fonts(void *unused);
 
 /* Paints the image with its top left corner at the origin, a unit to a pixel. */
 void canvas_paint_image(cairo_t *cr, const kiln_image *image);
