@@ -84,7 +84,8 @@ void test_lrn_call(test_call *call)
     if (call->node.op == KILN_OP_LRN_GRAD) test_map(call, 1, shape);
 }
 
-/* Some indices repeat, some are negative and some are out of range. A fit draws floats from bytes. */
+/* Some indices repeat, some are negative and some are out of range. A fit draws floats from bytes.
+ */
 void test_gather_call(test_call *call)
 {
     kiln_shape shape = test_some_tensor(call);

@@ -42,7 +42,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
 {
     (void)cpu;
     const kiln_view *x = call->in, *y = call->out;
-    if (call->attr.gather.axis == 0 && (x->dtype == KILN_F32 || x->dtype == KILN_U8) && y->dtype == KILN_F32 && has_no_gaps(x) && has_no_gaps(y))
+    if (call->attr.gather.axis == 0 && (x->dtype == KILN_F32 || x->dtype == KILN_U8) &&
+        y->dtype == KILN_F32 && has_no_gaps(x) && has_no_gaps(y))
         kiln_offer(offers, (kiln_tactic){.cost = SWEEP_COST});
 }
 
