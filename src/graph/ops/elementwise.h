@@ -57,14 +57,21 @@ KILN_INLINE void kiln_reference_fill(const kiln_call *call, int64_t item)
     kiln_set_result(call, &at, call->attr.result.value);
 }
 
+/* An element's draw is the first from the block that its place in the sample numbers. */
+KILN_INLINE kiln_random kiln_dropout_stream(const kiln_call *call, const kiln_controls *controls,
+                                            int64_t sample)
+{
+    return kiln_random_stream(controls->seed + ((uint64_t)call->attr.dropout.stream << 40),
+                              KILN_FOR_DROPOUT, controls->step,
+                              controls->first_sample + (uint32_t)sample);
+}
+
 KILN_INLINE void kiln_reference_dropout(const kiln_call *call, int64_t item)
 {
     const kiln_view *y = call->out;
     const kiln_controls *controls = (const kiln_controls *)call->in[1].data;
     const kiln_index at = kiln_unravel(&y->shape, item);
-    kiln_random random = kiln_random_stream(
-        controls->seed + ((uint64_t)call->attr.dropout.stream << 40), KILN_FOR_DROPOUT,
-        controls->step, controls->first_sample + (uint32_t)at.at[0]);
+    kiln_random random = kiln_dropout_stream(call, controls, at.at[0]);
     random.counter.v[0] = (uint32_t)(item % (kiln_count(y) / y->shape.dims[0]));
     const float probability = call->attr.dropout.probability;
     const bool dropped = kiln_random_uniform(&random, 0, 1) < probability;

@@ -56,7 +56,7 @@ HOT void slide_lines(kiln_activation f, const job *j, const vec *taps, int k, in
     const uint64_t row_floats = c->x.width * pixel;
     const vec bias = load(e.bias + k);
     const float *rows[WIDEST + 2];
-    UNROLLED_FOR (int r = 0; r < size + (lines - 1) * stride; r++)
+    UNROLLED_FOR (int r = 0; r < WIDEST + 2; r++)
         rows[r] = input_row(j, n, y, r) + k;
     vec open[MOST_LINES][WIDEST];
     kiln_target targets[MOST_LINES];
