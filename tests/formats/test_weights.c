@@ -171,6 +171,32 @@ static void values_that_cannot_be_right_are_refused(void **state)
     }
 }
 
+static void threads_share_a_large_file_and_name_its_first_fault(void **state)
+{
+    (void)state;
+    enum { FILTERS = 301, EACH = 9 * 999, FIRST = 999 * 2, FLOATS = FIRST + FILTERS * (1 + EACH) };
+    const char *cfg = "[net]\nwidth=4\nheight=4\nchannels=1\n[conv]\nfilters=999\n"
+                      "[conv]\nfilters=301\nsize=3\n";
+    const kiln_path path = counting_file(FLOATS, 0, 2, HEADER);
+    kiln_model *model = test_model(cfg, (kiln_model_options){path.text});
+    for (int k = 0; k < FILTERS; k++) {
+        const int start = FIRST + FILTERS + k * EACH;
+        assert_true(VALUE(model, "1.filters", k, 0, 0, 0) == start);
+        assert_true(VALUE(model, "1.filters", k, 998, 2, 2) == start + EACH - 1);
+    }
+    kiln_model_free(model);
+
+    size_t size;
+    char *bytes = test_read(path.text, &size);
+    for (size_t at = 4000020; at < size; at += 100000)
+        memcpy(bytes + at, &(float){NAN}, 4);
+    const kiln_path bad = test_write_bytes("bad.weights", bytes, size);
+    free(bytes);
+    kiln_error err;
+    assert_fails(test_try_model(cfg, (kiln_model_options){bad.text}, NULL, &model, &err),
+                 KILN_BAD_FILE, "1.filters has the value nan at byte 4000020");
+}
+
 static void a_failed_save_keeps_the_old_files(void **state)
 {
     (void)state;
@@ -350,6 +376,7 @@ int main(void)
         cmocka_unit_test(saving_gives_back_the_same_bytes),
         cmocka_unit_test(a_wrong_size_is_explained),
         cmocka_unit_test(values_that_cannot_be_right_are_refused),
+        cmocka_unit_test(threads_share_a_large_file_and_name_its_first_fault),
         cmocka_unit_test(a_failed_save_keeps_the_old_files),
         cmocka_unit_test(cut_weights_never_load_half_a_layer),
         cmocka_unit_test(a_cut_cfg_never_takes_whole_weights),

@@ -1,17 +1,20 @@
 /* The .weights file: a header, then each block as little-endian float32 in C order. */
+#include "base/cores.h"
 #include "formats/darknet/match.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are read in the host's order");
 
-/* Blocks change their layout in pieces that stay in the cache. */
-enum { PIECE_FLOATS = 32768, LANES = 16 };
+/* Threads share a file by stretches, which change their layout in pieces that stay in the cache. */
+enum { STRETCH_FLOATS = 1 << 19, PIECE_FLOATS = 32768, LANES = 16, MOST_THREADS = 8 };
 
 typedef KILN_LIST(float) staging;
 
@@ -21,21 +24,29 @@ typedef struct piece {
     int64_t floats;
 } piece;
 
-/* Takes the next piece off the front of `rest`. False if memory ran out. */
-static bool take_piece(kiln_view *rest, bool outputs_last, staging *buffer, piece *out)
+/* Takes about `floats` in whole outputs off the front of `rest`. A file that has the outputs last
+ * mingles them, so then it takes all. */
+static kiln_view take_outputs(kiln_view *rest, bool outputs_last, int64_t floats)
 {
     const int64_t outputs = rest->shape.dims[0], each = kiln_count(rest) / outputs;
-    const int64_t taken =
-        outputs_last ? outputs : KILN_MIN(outputs, KILN_MAX(PIECE_FLOATS / each, 1));
-    out->floats = taken * each;
+    const int64_t taken = outputs_last ? outputs : KILN_MIN(outputs, KILN_MAX(floats / each, 1));
+    kiln_view front = *rest;
+    front.shape.dims[0] = taken;
+    rest->data = (float *)rest->data + taken * rest->strides[0];
+    rest->shape.dims[0] -= taken;
+    return front;
+}
+
+/* False if memory ran out. */
+static bool take_piece(kiln_view *rest, bool outputs_last, staging *buffer, piece *out)
+{
+    out->stored = take_outputs(rest, outputs_last, PIECE_FLOATS);
+    out->floats = kiln_count(&out->stored);
     if (!KILN_RESERVE(*buffer, (size_t)out->floats + LANES)) return false;
-    out->stored = *rest;
-    out->stored.shape.dims[0] = taken;
+    const int64_t outputs = out->stored.shape.dims[0];
     out->filed = kiln_view_dense(buffer->items, KILN_F32, &out->stored.shape);
     for (int axis = 0; outputs_last && axis < rest->shape.rank; axis++)
         out->filed.strides[axis] = axis ? out->filed.strides[axis] * outputs : 1;
-    rest->data = (float *)rest->data + taken * rest->strides[0];
-    rest->shape.dims[0] -= taken;
     return true;
 }
 
@@ -44,7 +55,6 @@ typedef struct reader {
     int file;
     int64_t size, offset;
     bool old; /* from before the header had a version */
-    staging buffer;
 } reader;
 
 static kiln_status read_bytes(reader *r, void *out, size_t size, kiln_error *err)
@@ -97,9 +107,8 @@ static bool all_finite(float *values, int64_t count)
 }
 
 static kiln_status check_values(const reader *r, const kiln_param *param, kiln_block_kind kind,
-                                int64_t count, kiln_error *err)
+                                float *values, int64_t count, kiln_error *err)
 {
-    float *values = r->buffer.items;
     if (kind != KILN_BLOCK_VARIANCE && all_finite(values, count)) return KILN_OK;
     for (int64_t i = 0; i < count; i++) {
         const bool finite = isfinite(values[i]);
@@ -113,22 +122,102 @@ static kiln_status check_values(const reader *r, const kiln_param *param, kiln_b
     return KILN_OK;
 }
 
-static kiln_status read_param(reader *r, kiln_model *model, int index, kiln_error *err)
+/* Some outputs of a parameter, which one thread reads. */
+typedef struct stretch {
+    reader reader;
+    const kiln_param *param;
+    kiln_block_kind kind;
+    bool outputs_last;
+    kiln_view rest;
+    kiln_status status;
+    kiln_error error;
+} stretch;
+
+typedef struct stretches {
+    KILN_LIST(stretch) list;
+    atomic_size_t begun;
+} stretches;
+
+static kiln_status read_pieces(stretch *s, staging *buffer, kiln_error *err)
+{
+    reader *r = &s->reader;
+    for (piece next; s->rest.shape.dims[0];) {
+        if (!take_piece(&s->rest, s->outputs_last, buffer, &next)) return kiln_out_of_memory(err);
+        KILN_TRY(read_bytes(r, buffer->items, next.floats * sizeof(float), err));
+        KILN_TRY(check_values(r, s->param, s->kind, buffer->items, next.floats, err));
+        kiln_view_copy(&next.stored, &next.filed);
+    }
+    return KILN_OK;
+}
+
+static void *take_stretches(void *shared)
+{
+    stretches *all = shared;
+    staging buffer = {0};
+    for (size_t index; (index = atomic_fetch_add(&all->begun, 1)) < all->list.count;) {
+        stretch *s = &all->list.items[index];
+        s->status = read_pieces(s, &buffer, &s->error);
+    }
+    free(buffer.items);
+    return NULL;
+}
+
+/* Reports the fault that comes first in the file. A pthreadpool would spin, as it starts and ends,
+ * for as long as a small model takes to read. */
+static kiln_status read_stretches(stretches *all, int64_t bytes, kiln_error *err)
+{
+    const int64_t wanted = KILN_MIN(KILN_MIN(kiln_usable_cores(), MOST_THREADS),
+                                    bytes / (int64_t)sizeof(float[STRETCH_FLOATS]));
+    pthread_t helpers[MOST_THREADS];
+    int started = 0;
+    while (started + 1 < wanted && !pthread_create(&helpers[started], NULL, take_stretches, all))
+        started++;
+    take_stretches(all);
+    while (started)
+        pthread_join(helpers[--started], NULL);
+    for (size_t i = 0; i < all->list.count; i++) {
+        const stretch *s = &all->list.items[i];
+        if (s->status) return kiln_fail(err, s->status, "%s", s->error.message);
+    }
+    return KILN_OK;
+}
+
+/* False if memory ran out. */
+static bool list_param(reader *r, kiln_model *model, int index, stretches *out)
 {
     const kiln_block *block = &((const kiln_darknet *)model->description)->blocks.items[index];
-    if (block->kind == KILN_BLOCK_CONSTANT) return KILN_OK;
+    if (block->kind == KILN_BLOCK_CONSTANT) return true;
     kiln_param *param = &model->params.list.items[index];
     const bool outputs_last =
         block->order == KILN_OUTPUTS_LAST || (block->order == KILN_OUTPUTS_LAST_IF_OLD && r->old);
     kiln_view rest = kiln_params_view(&model->params, model->params.host, index);
-    for (piece next; rest.shape.dims[0];) {
-        if (!take_piece(&rest, outputs_last, &r->buffer, &next)) return kiln_out_of_memory(err);
-        KILN_TRY(read_bytes(r, r->buffer.items, next.floats * sizeof(float), err));
-        KILN_TRY(check_values(r, param, block->kind, next.floats, err));
-        kiln_view_copy(&next.stored, &next.filed);
+    while (rest.shape.dims[0]) {
+        const stretch next = {*r, param, block->kind, outputs_last,
+                              take_outputs(&rest, outputs_last, STRETCH_FLOATS)};
+        if (!KILN_PUSH(out->list, next)) return false;
+        r->offset += kiln_count(&next.rest) * (int64_t)sizeof(float);
     }
     param->loaded = true;
-    return KILN_OK;
+    return true;
+}
+
+static kiln_status read_layers(reader *r, kiln_model *model, const kiln_weights_match *match,
+                               kiln_error *err)
+{
+    const int *first_param = ((const kiln_darknet *)model->description)->first_param;
+    stretches all = {0};
+    bool listed = true;
+    for (int layer = 0; layer < match->layers; layer++) {
+        bool taken;
+        const int64_t floats = kiln_weights_match_layer(model, match, layer, &taken);
+        if (!taken) r->offset += floats * (int64_t)sizeof(float);
+        for (int i = first_param[layer]; listed && taken && i < first_param[layer + 1]; i++)
+            listed = list_param(r, model, i, &all);
+    }
+    const kiln_status status =
+        listed ? read_stretches(&all, r->offset, err) : kiln_out_of_memory(err);
+    free(all.list.items);
+    return status;
 }
 
 static kiln_status read_model(reader *r, kiln_model *model, const kiln_model_options *options,
@@ -143,15 +232,7 @@ static kiln_status read_model(reader *r, kiln_model *model, const kiln_model_opt
     KILN_TRY(read_header(r, model, &seen, err));
     kiln_weights_match match;
     KILN_TRY(kiln_weights_match_size(model, options, r->path, r->offset, r->size, &match, err));
-
-    const int *first_param = ((const kiln_darknet *)model->description)->first_param;
-    for (int layer = 0; layer < match.layers; layer++) {
-        bool taken;
-        const int64_t floats = kiln_weights_match_layer(model, &match, layer, &taken);
-        if (!taken) r->offset += floats * (int64_t)sizeof(float);
-        for (int i = first_param[layer]; taken && i < first_param[layer + 1]; i++)
-            KILN_TRY(read_param(r, model, i, err));
-    }
+    KILN_TRY(read_layers(r, model, &match, err));
     if (options->policy == KILN_WEIGHTS_START)
         kiln_weights_match_report(model, &match, r->path, &options->notices);
     /* Another network's count says nothing about this one. */
@@ -168,7 +249,6 @@ kiln_status kiln_darknet_read_weights(kiln_model *model, const char *path,
     if (r.file < 0) return kiln_fail_errno(err, "open", path);
     const kiln_status status = read_model(&r, model, options, err);
     close(r.file);
-    free(r.buffer.items);
     return status;
 }
 

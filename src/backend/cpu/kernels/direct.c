@@ -95,9 +95,8 @@ static void pack_panel(const void *argument, int64_t index, int worker)
     for (int k = 0; k < width; k += LANES) {
         float *out = panel_of(j, group, first) + k;
         for (int r = 0; r < c->window.size[0]; r++)
-            for (int s = 0; s < c->window.size[1]; s++)
-                for (int channel = 0; channel < c->depth; channel++, out += width)
-                    store(out, kiln_filter_vector(c, group, first + k, channel, r, s));
+            for (int s = 0; s < c->window.size[1]; s++, out += (ptrdiff_t)c->depth * width)
+                kiln_filter_vectors(c, group, first + k, 0, c->depth, r, s, out, width);
     }
 }
 

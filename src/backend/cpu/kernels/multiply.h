@@ -33,24 +33,33 @@ typedef struct kiln_product {
 #define kiln_multiply VARIANT(kiln_multiply)
 void kiln_multiply(const kiln_product *product);
 
-/* One tap of LANES filters from `k` on, with zeros past the last. */
-HOT vec kiln_filter_vector(const kiln_convolution *c, int group, int k, int channel, int row,
-                           int column)
+/* One tap of LANES filters from `k` on, with zeros past the last: a vector for each of `channels`
+ * from `first` on, `pitch` floats apart. */
+HOT void kiln_filter_vectors(const kiln_convolution *c, int group, int k, int first, int channels,
+                             int row, int column, float *out, int64_t pitch)
 {
-    const kiln_filters *f = &c->filters;
-    const float *first = f->data + group * f->group + k * f->filter + channel * f->channel +
-                         row * f->row + column * f->column;
-    vec taps = {0};
-    if (k + LANES > c->count) {
-        for (int lane = 0; lane < c->count - k; lane++)
-            taps[lane] = kiln_filter_tap(c, group, k + lane, channel, row, column);
-        return taps;
+    const kiln_filters f = c->filters;
+    const float *taps = f.data + group * f.group + k * f.filter + first * f.channel + row * f.row +
+                        column * f.column;
+    const bool whole = k + LANES <= c->count;
+    /* The lines that come next lie in more streams than a processor follows by itself. */
+    for (int lane = 0; whole && f.channel == 1 && lane < LANES; lane++)
+        __builtin_prefetch(taps + lane * f.filter + 32, 0, 2);
+    int done = 0;
+    for (; whole && f.filter == 1 && done < channels; done++)
+        store(out + done * pitch, load(taps + done * f.channel));
+    for (; whole && f.channel == 1 && done + 4 <= channels; done += 4)
+        UNROLLED_FOR (int lane = 0; lane < LANES; lane += 4)
+            transpose_4x4(out + done * pitch + lane, pitch, taps + lane * f.filter + done,
+                          f.filter);
+    if (c->scale && done) {
+        const vec scale = load(c->scale + (int64_t)group * c->count + k);
+        for (int i = 0; i < done; i++)
+            store(out + i * pitch, load(out + i * pitch) * scale);
     }
-    if (f->filter == 1) {
-        taps = load(first);
-    } else {
-        UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
-            taps[lane] = first[lane * f->filter];
-    }
-    return c->scale ? taps * load(c->scale + (int64_t)group * c->count + k) : taps;
+    for (; done < channels; done++)
+        for (int lane = 0; lane < LANES; lane++)
+            out[done * pitch + lane] =
+                k + lane < c->count ? kiln_filter_tap(c, group, k + lane, first + done, row, column)
+                                    : 0;
 }

@@ -94,6 +94,25 @@ HOT void store_some(float *to, vec value, int64_t count)
 #endif
 }
 
+typedef float quad __attribute__((vector_size(16)));
+
+HOT void transpose_4x4(float *to, int64_t to_step, const float *from, int64_t from_step)
+{
+    quad in[4], pairs[4];
+    UNROLLED_FOR (int i = 0; i < 4; i++)
+        memcpy(&in[i], from + i * from_step, sizeof(quad));
+    UNROLLED_FOR (int i = 0; i < 4; i += 2) {
+        pairs[i] = __builtin_shufflevector(in[i], in[i + 1], 0, 4, 1, 5);
+        pairs[i + 1] = __builtin_shufflevector(in[i], in[i + 1], 2, 6, 3, 7);
+    }
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
+        const quad a = pairs[i / 2], b = pairs[i / 2 + 2];
+        const quad out = i % 2 ? __builtin_shufflevector(a, b, 2, 3, 6, 7)
+                               : __builtin_shufflevector(a, b, 0, 1, 4, 5);
+        memcpy(to + i * to_step, &out, sizeof out);
+    }
+}
+
 HOT vec choose(ivec mask, vec yes, vec no)
 {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));

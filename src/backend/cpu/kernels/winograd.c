@@ -91,13 +91,14 @@ HOT void pack_panel(const job *j, const int side, int first)
     _Alignas(64) float aside[FOUR_OF_SIX * FOUR_OF_SIX * (ASIDE + 16)];
     for (int start = 0; start < c->depth; start += together) {
         const int channels = KILN_MIN(together, c->depth - start);
-        for (int k = 0; k < width; k += LANES)
-            for (int i = 0; i < channels; i++) {
-                vec taps[9];
-                for (int tap = 0; tap < 9; tap++)
-                    taps[tap] = kiln_filter_vector(c, 0, first + k, start + i, tap / 3, tap % 3);
-                transform_filter(side, taps, aside + i * width + k, step);
-            }
+        for (int k = 0; k < width; k += LANES) {
+            vec taps[ASIDE / PANEL][9];
+            for (int tap = 0; tap < 9; tap++)
+                kiln_filter_vectors(c, 0, first + k, start, channels, tap / 3, tap % 3,
+                                    (float *)&taps[0][tap], 9L * LANES);
+            for (int i = 0; i < channels; i++)
+                transform_filter(side, taps[i], aside + i * width + k, step);
+        }
         for (int point = 0; point < points; point++)
             memcpy(panel + ((size_t)point * c->depth + start) * width, aside + point * step,
                    (size_t)channels * width * sizeof(float));
