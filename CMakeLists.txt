@@ -1,6 +1,14 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(Kiln VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Trains and runs convolutional networks on CPUs and NVIDIA GPUs")
+
+set(oldest_GNU 16)
+set(oldest_Clang 22)
+if(CMAKE_C_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_C_COMPILER_ID}}")
+  message(FATAL_ERROR
+    "Kiln needs GCC ${oldest_GNU} or Clang ${oldest_Clang}, or newer, but ${CMAKE_C_COMPILER} is "
+    "version ${CMAKE_C_COMPILER_VERSION}. Name another in CC, and configure again with --fresh.")
+endif()
 
 option(KILN_CUDA "Build the CUDA back end if there is a toolkit" ON)
 option(KILN_MPI "Build the MPI module if there is an MPI" ON)
@@ -12,7 +20,8 @@ option(KILN_TESTS "Build the tests" ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -27,20 +36,10 @@ set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${bin_to_lib})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
-include(CheckCSourceCompiles)
-check_c_source_compiles("int main(void) { volatile _Float16 half = 0; return (int)half; }"
-                        KILN_HAS_FLOAT16)
-if(NOT KILN_HAS_FLOAT16 AND KILN_FUZZ)
-  add_compile_definitions(KILN_HALF=__fp16) # enough for the parsers, on Debian 12's Clang 14
-  add_link_options(--rtlib=compiler-rt --unwindlib=libgcc)
-elseif(NOT KILN_HAS_FLOAT16)
-  message(FATAL_ERROR
-    "${CMAKE_C_COMPILER} (${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}) lacks _Float16. "
-    "Kiln needs GCC 12 or Clang 15, or newer. Delete ${CMAKE_BINARY_DIR}/CMakeCache.txt, then "
-    "run scripts/build with CC unset, which installs GCC 12, or configure with CC=gcc-12.")
-endif()
-
 set(c_flags -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers -fno-math-errno)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  list(APPEND c_flags -fzero-init-padding-bits=unions) # as Clang does: an op's attributes are one
+endif()
 if(KILN_WERROR)
   list(APPEND c_flags -Werror)
 endif()

@@ -13,7 +13,7 @@ static int detect(network *net, image input, const kiln_image *photo)
     int count, kept = 0;
     copy_image_from_bytes(input, (char *)photo->pixels);
     network_predict_image(net, input);
-    detection *found = get_network_boxes(net, input.w, input.h, 0.25f, 0.5f, NULL, 0, &count, 0);
+    detection *found = get_network_boxes(net, input.w, input.h, 0.25f, 0.5f, nullptr, 0, &count, 0);
     do_nms_sort(found, count, classes, 0.45f);
     for (int i = 0; i < count; i++)
         for (int c = 0; c < classes; c++)
@@ -34,7 +34,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "darknet_latency: %s\n", err.message);
         return 1;
     }
-    cuda_set_device((int)strtol(argv[4], NULL, 10));
+    cuda_set_device((int)strtol(argv[4], nullptr, 10));
     network *net = load_network_custom(argv[1], argv[2], 0, 1);
     const image input = make_image(photo.width, photo.height, 3);
 

@@ -14,7 +14,7 @@ static kiln_status measure(kiln_detector *detector, const kiln_image *image, kil
     kiln_detections found;
     for (int i = 0; i < ROUNDS; i++) {
         const double start = kiln_now();
-        const kiln_status status = kiln_detect(detector, image, 1, NULL, &found, err);
+        const kiln_status status = kiln_detect(detector, image, 1, nullptr, &found, err);
         if (status) return status;
         ms[i] = 1e3 * (kiln_now() - start);
     }
@@ -31,12 +31,12 @@ int main(int argc, char **argv)
         return 2;
     }
     kiln_error err;
-    kiln_model *model = NULL;
-    kiln_device *device = NULL;
-    kiln_detector *detector = NULL;
-    kiln_image image = {0};
+    kiln_model *model = nullptr;
+    kiln_device *device = nullptr;
+    kiln_detector *detector = nullptr;
+    kiln_image image = {};
     const bool failed =
-        kiln_model_load(argv[1], NULL, &model, &err) || kiln_image_read(argv[2], &image, &err) ||
+        kiln_model_load(argv[1], nullptr, &model, &err) || kiln_image_read(argv[2], &image, &err) ||
         kiln_device_open(argv[3], 0, &device, &err) ||
         kiln_detector_create(model, device, &(kiln_run_options){.tuning = KILN_TUNE_NOW}, &detector,
                              &err) ||

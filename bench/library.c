@@ -71,7 +71,7 @@ static kiln_status measure(job *j, op which, double *median)
     const kiln_var y = record(j, which, kiln_device_describe(j->device).compute_capability);
     KILN_TRY(j->status);
     if (which != FILL)
-        KILN_TRY(kiln_program_create(j->tape, &y, 1, j->device, NULL, &j->program, &j->err));
+        KILN_TRY(kiln_program_create(j->tape, &y, 1, j->device, nullptr, &j->program, &j->err));
     double ms[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         const double start = kiln_now();
@@ -84,8 +84,8 @@ static kiln_status measure(job *j, op which, double *median)
 
 int main(int argc, char **argv)
 {
-    job j = {0};
-    kiln_status status = kiln_device_open(argc > 1 ? argv[1] : NULL, 0, &j.device, &j.err);
+    job j = {};
+    kiln_status status = kiln_device_open(argc > 1 ? argv[1] : nullptr, 0, &j.device, &j.err);
     for (op which = 0; which < OPS && !status; which++) {
         double ms = 0;
         j = (job){j.device};

@@ -35,8 +35,8 @@ static kiln_status learn(kiln_tensor *table, kiln_metrics *out, kiln_error *err)
         .epochs = 150,
         .batch = 80,
     };
-    kiln_tensor *train[2] = {0}, *test[2] = {0};
-    kiln_sequential *model = NULL;
+    kiln_tensor *train[2] = {}, *test[2] = {};
+    kiln_sequential *model = nullptr;
     kiln_status status = cut(table, 0, rows - rows / 5, train, err);
     if (!status) status = cut(table, rows - rows / 5, rows, test, err);
     if (!status)
@@ -44,7 +44,7 @@ static kiln_status learn(kiln_tensor *table, kiln_metrics *out, kiln_error *err)
                                         sizeof layers / sizeof *layers, 0, &model, err);
     if (!status)
         status =
-            kiln_sequential_fit(model, (kiln_examples){train[0], train[1]}, &options, NULL, err);
+            kiln_sequential_fit(model, (kiln_examples){train[0], train[1]}, &options, nullptr, err);
     if (!status)
         status = kiln_sequential_evaluate(model, (kiln_examples){test[0], test[1]}, options.loss, 0,
                                           out, err);
@@ -64,8 +64,8 @@ int main(int argc, char **argv)
     }
     kiln_error err;
     kiln_device *device;
-    kiln_tensor *table = NULL;
-    kiln_metrics test = {0};
+    kiln_tensor *table = nullptr;
+    kiln_metrics test = {};
     kiln_status status = kiln_device_open("auto", 1, &device, &err);
     if (!status) status = kiln_read_csv(argv[1], 0, device, &table, &err);
     if (!status) status = learn(table, &test, &err);

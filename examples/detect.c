@@ -4,17 +4,17 @@
 int main(int argc, char **argv)
 {
     kiln_error err = {"usage: example_detect MODEL IMAGE"};
-    kiln_device *device = NULL;
-    kiln_model *model = NULL;
-    kiln_detector *detector = NULL;
-    kiln_image image = {0};
-    kiln_detections found = {0};
+    kiln_device *device = nullptr;
+    kiln_model *model = nullptr;
+    kiln_detector *detector = nullptr;
+    kiln_image image = {};
+    kiln_detections found = {};
 
     const bool failed = argc != 3 || kiln_device_open("auto", 0, &device, &err) ||
-                        kiln_model_load(argv[1], NULL, &model, &err) ||
-                        kiln_detector_create(model, device, NULL, &detector, &err) ||
+                        kiln_model_load(argv[1], nullptr, &model, &err) ||
+                        kiln_detector_create(model, device, nullptr, &detector, &err) ||
                         kiln_image_read(argv[2], &image, &err) ||
-                        kiln_detect(detector, &image, 1, NULL, &found, &err);
+                        kiln_detect(detector, &image, 1, nullptr, &found, &err);
     if (failed) fprintf(stderr, "%s\n", err.message);
     for (int i = 0; !failed && i < found.count; i++) {
         const kiln_detection *d = &found.items[i];

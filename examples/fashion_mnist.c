@@ -46,9 +46,8 @@ static kiln_status read_first(int most, const char *folder, const char *name, ki
     return status;
 }
 
-static bool report(void *context, const kiln_epoch *e)
+static bool report(void *, const kiln_epoch *e)
 {
-    (void)context;
     printf("epoch %d of %d: loss %.4f, test accuracy %.2f%%, %.3f s\n", e->epoch, e->epochs,
            e->training.loss, 100 * e->validation.accuracy, e->seconds);
     return fflush(stdout) == 0;
@@ -64,9 +63,9 @@ int main(int argc, char **argv)
     }
     kiln_error err;
     kiln_device *device;
-    kiln_tensor *data[FILES] = {0};
-    kiln_sequential *model = NULL;
-    kiln_epoch last = {0};
+    kiln_tensor *data[FILES] = {};
+    kiln_sequential *model = nullptr;
+    kiln_epoch last = {};
     kiln_status status = kiln_device_open("auto", 0, &device, &err);
     for (int i = 0; i < FILES && !status; i++)
         status = read_first(most, folder, names[i], device, &data[i], &err);

@@ -30,7 +30,7 @@ static kiln_status compile(kiln_device *device, kiln_program **out, kiln_error *
     results[LOSS] = kiln_var_mean(kiln_var_multiply(miss, miss), KILN_ALL_AXES);
     kiln_var_gradients(results[LOSS], in, PARAMETERS, results);
 
-    status = kiln_program_create(tape, results, OUTPUTS, device, NULL, out, err);
+    status = kiln_program_create(tape, results, OUTPUTS, device, nullptr, out, err);
     kiln_tape_free(tape);
     return status;
 }
@@ -69,10 +69,10 @@ static kiln_status update(kiln_tensor *parameter, const kiln_tensor *gradient, f
 int main(void)
 {
     kiln_error err;
-    kiln_device *device = NULL;
-    kiln_program *program = NULL;
-    kiln_tensor *in[INPUTS] = {0}, *out[OUTPUTS] = {0};
-    float velocities[PARAMETERS][HIDDEN] = {0}, loss = INFINITY;
+    kiln_device *device = nullptr;
+    kiln_program *program = nullptr;
+    kiln_tensor *in[INPUTS] = {}, *out[OUTPUTS] = {};
+    float velocities[PARAMETERS][HIDDEN] = {}, loss = INFINITY;
 
     kiln_status status = kiln_device_open("auto", 1, &device, &err);
     if (!status) status = compile(device, &program, &err);

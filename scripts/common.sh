@@ -4,8 +4,9 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 
+# GCC 16 and CMake 4.4 are newer than most releases' packages, so those two are not installed.
 build_packages=(
-    build-essential cmake ninja-build pkg-config
+    build-essential ninja-build pkg-config
     libpthreadpool-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev
     libjansson-dev libyaml-dev libxxhash-dev zlib1g-dev
@@ -18,7 +19,7 @@ test_packages=(
     ffmpeg libopenmpi-dev openmpi-bin
     python3-dev file groff-base
 )
-lint_packages=("${test_packages[@]}" git clang-format clang-tidy shellcheck)
+lint_packages=("${test_packages[@]}" git clang-format-22 clang-tidy-22 shellcheck)
 
 say() {
     printf '%s\n' "$@" >&2
@@ -62,19 +63,9 @@ install_python_tools() {
     cp "$wanted" "$installed"
 }
 
-# On x86, GCC has _Float16 only from version 12, and Ubuntu 22.04's default is 11.
-choose_compiler() {
-    [[ -z ${CC:-} ]] || return 0
-    cc -fsyntax-only -x c - <<<'_Float16 half;' 2>/dev/null && return
-    say "The default C compiler lacks _Float16, so GCC 12 is used."
-    command -v gcc-12 >/dev/null || install_packages gcc-12
-    export CC=gcc-12
-}
-
 # build_preset PRESET [CMAKE_OPTION...]
 build_preset() (
     cd "$root" || exit
-    choose_compiler
     cmake --preset "$@" >&2
     cmake --build --preset "$1" >&2
 )

@@ -81,7 +81,7 @@ static kiln_status present(const arguments *args, const measurement *m, const js
 static kiln_status bench(const arguments *args, report *results, kiln_error *err)
 {
     measurement m = {.source = args->operands[0]};
-    json_t *old = NULL;
+    json_t *old = nullptr;
     kiln_status status =
         args->bench.compare ? load_result(args->bench.compare, &old, err) : KILN_OK;
     const bool each_kernel = args->layers || args->bench.roofline || args->bench.trace ||

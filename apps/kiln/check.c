@@ -125,7 +125,7 @@ static json_t *findings_json(const kiln_dataset_report *found)
 static kiln_status find_faults(const arguments *args, kiln_dataset_report *found, kiln_error *err)
 {
     const char *data = args->operands[0];
-    if (!args->model) return kiln_dataset_check(data, NULL, args->threads, found, err);
+    if (!args->model) return kiln_dataset_check(data, nullptr, args->threads, found, err);
 
     const kiln_model_options options = {.names = args->names,
                                         .policy = KILN_WEIGHTS_NONE,

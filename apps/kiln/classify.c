@@ -56,9 +56,8 @@ static kiln_status run_batch(void *context, size_t first, const kiln_image *imag
     return report_flush(j->results, err);
 }
 
-static kiln_status pass_over(void *context, size_t index, const kiln_error *why, kiln_error *err)
+static kiln_status pass_over(void *context, size_t, const kiln_error *why, kiln_error *err)
 {
-    (void)index;
     *err = *why;
     return tolerate(&((job *)context)->inputs, KILN_BAD_FILE, err);
 }

@@ -107,7 +107,7 @@ static kiln_status demo(const arguments *args, report *results, kiln_error *err)
     training.size = (input_size){NETWORK_SIDE, NETWORK_SIDE};
     training.batch = TRAINING_BATCH;
     if (!training.steps) training.steps = TRAINING_STEPS;
-    kiln_progress last = {0};
+    kiln_progress last = {};
     KILN_TRY(train_and_chart(&training, paths.data.text, &last, err));
     FILE *stream = results->text ? results->text : stderr;
     print_training(&last, stream);

@@ -17,7 +17,7 @@ enum { MANY_IMAGES = 1 << 20 };
 static const char *image_path_at(void *paths, size_t index)
 {
     const char *path = kiln_listed_path(paths, index);
-    return kiln_is_video(path) ? NULL : path;
+    return kiln_is_video(path) ? nullptr : path;
 }
 
 static bool wants_tiles(const arguments *args)
@@ -47,9 +47,10 @@ static kiln_status start(job *j, kiln_reader **reader, kiln_error *err)
                                (int)KILN_MIN((size_t)cores, paths->count),
                                2 * KILN_MAX(args->batch, GPU_BATCH), reader, err));
     pthread_t fonts;
-    const bool finds_fonts = args->out && !pthread_create(&fonts, NULL, canvas_find_fonts, NULL);
+    const bool finds_fonts =
+        args->out && !pthread_create(&fonts, nullptr, canvas_find_fonts, nullptr);
     const kiln_status status = detector_setup_open(args, expected_images(j), &j->setup, err);
-    if (finds_fonts) pthread_join(fonts, NULL);
+    if (finds_fonts) pthread_join(fonts, nullptr);
     KILN_TRY(status);
     j->names = kiln_model_describe(j->setup.model).names;
     const kiln_tile_options tiles = {args->tile_size.width, args->tile_size.height,
@@ -118,7 +119,7 @@ static kiln_status run_inputs(job *j, kiln_reader *reader, kiln_error *err)
 static kiln_status detect(const arguments *args, report *results, kiln_error *err)
 {
     job j = {.args = args, .results = results};
-    kiln_reader *reader = NULL;
+    kiln_reader *reader = nullptr;
     kiln_status status = gather_inputs(args, &j.inputs, err);
     if (!status && j.inputs.paths.count) {
         status = start(&j, &reader, err);

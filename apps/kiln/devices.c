@@ -35,13 +35,12 @@ static json_t *devices_json(const kiln_device_info *devices, int count, const ch
                      why_no_gpu ? json_text(why_no_gpu) : json_null());
 }
 
-static kiln_status list_devices(const arguments *args, report *results, kiln_error *err)
+static kiln_status list_devices(const arguments *, report *results, kiln_error *err)
 {
-    (void)args;
     kiln_device_info devices[MOST_DEVICES];
-    kiln_error reason = {0};
+    kiln_error reason = {};
     const int count = kiln_device_list(devices, MOST_DEVICES, &reason);
-    const char *why_no_gpu = count > 1 ? NULL : reason.message;
+    const char *why_no_gpu = count > 1 ? nullptr : reason.message;
     KILN_TRY(print_devices(devices, count, results->text, err));
     if (why_no_gpu) {
         print_blank_line(results->text);

@@ -26,8 +26,8 @@ static kiln_status export_model(const arguments *args, report *results, kiln_err
     kiln_model *model;
     KILN_TRY(load_model(args, KILN_WEIGHTS_REQUIRED, &model, err));
     const kiln_model_info info = kiln_model_describe(model);
-    const kiln_export_options options = {args->export.f16, args->export.nms ? &args->detect : NULL,
-                                         printed_notices()};
+    const kiln_export_options options = {
+        args->export.f16, args->export.nms ? &args->detect : nullptr, printed_notices()};
     const kiln_status status = kiln_model_export(model, path, &options, err);
     kiln_model_free(model);
     KILN_TRY(status);

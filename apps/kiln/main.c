@@ -38,7 +38,7 @@ static const command *find_command(const char *name, kiln_error *err)
         describe_unknown("option", name, own_options, KILN_LENGTH(own_options), err);
     else
         describe_unknown("command", name, names, KILN_LENGTH(names), err);
-    return NULL;
+    return nullptr;
 }
 
 static bool asks_for_help(int count, char **words)
@@ -67,7 +67,7 @@ static int exit_status(kiln_status status, const kiln_error *err)
 static int finish_printing(void)
 {
     kiln_error err;
-    return exit_status(report_flush(&(report){0}, &err), &err);
+    return exit_status(report_flush(&(report){}, &err), &err);
 }
 
 static int run(const command *cmd, int count, char **words)
@@ -83,9 +83,9 @@ static int run(const command *cmd, int count, char **words)
     const bool speaks = kiln_rank(args.ranks) == 0;
 
     report results;
-    kiln_status status = report_open(speaks ? args.json : NULL, &results, &err);
+    kiln_status status = report_open(speaks ? args.json : nullptr, &results, &err);
     if (!status) status = cmd->run(&args, &results, &err);
-    const kiln_status closed = report_close(&results, status ? NULL : &err);
+    const kiln_status closed = report_close(&results, status ? nullptr : &err);
     status = kiln_ranks_settle(args.ranks, status ? status : closed, &err);
     /* The launcher ends all ranks once one has left and failed, so the message comes first. */
     if (speaks || kiln_ranks_cut_off(args.ranks)) exit_status(status, &err);
@@ -114,7 +114,7 @@ int main(int argc, char **argv)
     }
     kiln_error err;
     const command *cmd = find_command(argv[help_first ? 2 : 1], &err);
-    if (!cmd) return wrong_usage(NULL, &err);
+    if (!cmd) return wrong_usage(nullptr, &err);
     if (help_first || asks_for_help(argc - 2, argv + 2)) {
         command_print_help(cmd);
         return finish_printing();

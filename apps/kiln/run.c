@@ -17,9 +17,9 @@ static arguments sized_for(const arguments *args, const kiln_shape *input)
 
 static kiln_status run_tensor(const arguments *args, report *results, kiln_error *err)
 {
-    kiln_model *model = NULL;
-    kiln_device *device = NULL;
-    kiln_array input = {0}, output = {0};
+    kiln_model *model = nullptr;
+    kiln_device *device = nullptr;
+    kiln_array input = {}, output = {};
     const kiln_run_options options = run_options(args);
 
     kiln_status status = kiln_npy_read(args->input, &input, err);

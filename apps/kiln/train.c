@@ -27,7 +27,7 @@ static bool speaks(const arguments *args)
 
 static kiln_notices notices_for(const arguments *args)
 {
-    return speaks(args) ? printed_notices() : (kiln_notices){0};
+    return speaks(args) ? printed_notices() : (kiln_notices){};
 }
 
 typedef struct watcher {
@@ -60,7 +60,7 @@ static void refresh_chart(watcher *w)
     const double began = kiln_now();
     if (began < w->next_chart_time) return;
     /* Not worth ending a run for. If the cause lasts, the final chart reports it. */
-    chart_save(w->folder, w->steps, NULL);
+    chart_save(w->folder, w->steps, nullptr);
     w->next_chart_time = began + fmax(least_chart_seconds, (kiln_now() - began) / most_chart_share);
 }
 
@@ -110,7 +110,7 @@ static kiln_status train_on(const arguments *args, const kiln_dataset *dataset, 
     interrupts_restore();
     if (!w.shows) return status;
     clear_status();
-    if (status == KILN_NOT_FINITE) chart_save(args->out, w.steps, NULL);
+    if (status == KILN_NOT_FINITE) chart_save(args->out, w.steps, nullptr);
     return status ? status : chart_save(args->out, last->steps, err);
 }
 
@@ -134,8 +134,8 @@ kiln_status train_and_chart(const arguments *args, const char *data, kiln_progre
                             kiln_error *err)
 {
     const kiln_notices notices = notices_for(args);
-    kiln_dataset *dataset = NULL;
-    kiln_device *device = NULL;
+    kiln_dataset *dataset = nullptr;
+    kiln_device *device = nullptr;
     kiln_status status = kiln_dataset_open_checked(data, &notices, &dataset, err);
     if (!status)
         status = kiln_ranks_open_device(args->ranks, args->device, args->threads, &device, err);
@@ -180,14 +180,14 @@ json_t *training_json(const kiln_progress *last, const char *folder)
 static kiln_status train(const arguments *given, report *results, kiln_error *err)
 {
     arguments args = *given;
-    kiln_path folder = {0};
+    kiln_path folder = {};
     if (!args.out) {
         if (speaks(&args))
             KILN_TRY((args.resume ? find_latest_run_folder
                                   : create_run_folder)(runs_folder, run_stem, &folder, err));
         args.out = folder.text;
     }
-    kiln_progress last = {0};
+    kiln_progress last = {};
     kiln_status status = kiln_ranks_spread(args.ranks, &folder, sizeof folder, err);
     if (!status) status = train_and_chart(&args, args.operands[0], &last, err);
     if (!speaks(&args)) return status;

@@ -14,7 +14,7 @@ device_name device_of_gpu(int gpu)
 kiln_status load_cfg(const char *cfg, const kiln_model_options *options, kiln_model **out,
                      kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (!cfg || !kiln_is_file(cfg))
         return kiln_fail(err, KILN_IO, "there is no cfg file %s", cfg ? cfg : "named");
     if (kiln_has_extension(cfg, ".onnx"))

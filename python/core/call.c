@@ -7,9 +7,9 @@ static const double seconds_between_polls = 0.05;
 
 PyObject *call_python(const char *module, const char *function, PyObject *arguments)
 {
-    PyObject *imported = arguments ? PyImport_ImportModule(module) : NULL;
-    PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : NULL;
-    PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
+    PyObject *imported = arguments ? PyImport_ImportModule(module) : nullptr;
+    PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : nullptr;
+    PyObject *result = callable ? PyObject_CallObject(callable, arguments) : nullptr;
     Py_XDECREF(callable);
     Py_XDECREF(imported);
     Py_XDECREF(arguments);
@@ -43,12 +43,12 @@ PyObject *raise_status(kiln_status status, const char *message)
     PyObject *error = call_python("kiln._errors", exception_name(status), as_arguments(message));
     if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);
-    return NULL;
+    return nullptr;
 }
 
 void call_begin(call *c)
 {
-    c->raised.type = NULL;
+    c->raised.type = nullptr;
     c->next_poll = 0;
     c->thread = PyEval_SaveThread();
 }

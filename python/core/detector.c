@@ -19,7 +19,7 @@ static PyObject *bind(PyObject *object, PyObject *args)
     if (self->session) return raise_status(KILN_INVALID, "the detector is loaded already");
     if (!PyArg_ParseTuple(args, "OO!O!", &handle, &PyTuple_Type, &classes, &PyType_Type, &type) ||
         !to_session(handle, &self->session))
-        return NULL;
+        return nullptr;
     self->handle = Py_NewRef(handle);
     self->classes = Py_NewRef(classes);
     self->result_type = Py_NewRef(type);
@@ -76,14 +76,14 @@ static PyObject *detect(PyObject *object, PyObject *const *args, Py_ssize_t coun
     Py_buffer view;
     if (!read_arguments(self, args, count, keywords, &options) ||
         !image_borrow(self->handle, args[0], &image, &view))
-        return NULL;
+        return nullptr;
     session *s = self->session;
-    PyObject *result = NULL;
+    PyObject *result = nullptr;
     call c;
     if (session_enter(s, &c)) {
         kiln_detections found;
         const kiln_status status = kiln_detect(s->detector, &image, 1, &options, &found, &c.err);
-        result = session_leave(s, call_end(&c, status) ? from_detections(self, &found) : NULL);
+        result = session_leave(s, call_end(&c, status) ? from_detections(self, &found) : nullptr);
     }
     PyBuffer_Release(&view);
     return result;
@@ -95,10 +95,10 @@ static PyObject *detect_in(const detector *self, const image_list *images,
     session *s = self->session;
     call c;
     if (!found) return PyErr_NoMemory();
-    if (!session_enter(s, &c)) return NULL;
+    if (!session_enter(s, &c)) return nullptr;
     const kiln_status status =
         kiln_detect(s->detector, images->items, images->count, options, found, &c.err);
-    PyObject *list = call_end(&c, status) ? PyList_New(0) : NULL;
+    PyObject *list = call_end(&c, status) ? PyList_New(0) : nullptr;
     for (int i = 0; list && i < images->count; i++)
         append(&list, from_detections(self, &found[i]));
     return session_leave(s, list);
@@ -109,8 +109,8 @@ static PyObject *detect_batch(PyObject *object, PyObject *const *args, Py_ssize_
 {
     const detector *self = (detector *)object;
     kiln_detect_options options;
-    if (!read_arguments(self, args, count, keywords, &options)) return NULL;
-    PyObject *result = NULL;
+    if (!read_arguments(self, args, count, keywords, &options)) return nullptr;
+    PyObject *result = nullptr;
     image_list images;
     if (images_borrow(self->handle, args[0], &images)) {
         kiln_detections *found = PyMem_Calloc(images.count, sizeof *found);
@@ -127,10 +127,10 @@ static PyMethodDef methods[] = {
      "detect($self, image, /, *, threshold=0.25, overlap=0.45, limit=None)\n--\n\n"
      "The boxes in an RGB image, or in the file at a path, that score above `threshold`."},
     {"_detect_batch", (PyCFunction)(void (*)(void))detect_batch, METH_FASTCALL | METH_KEYWORDS},
-    {NULL},
+    {nullptr},
 };
 
-static PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
+static PyType_Slot slots[] = {{Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {}};
 
 PyType_Spec detector_type = {"kiln._core.Detector", sizeof(detector), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

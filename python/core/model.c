@@ -10,7 +10,7 @@ static kiln_status open_devices(session *s, const char *id, int threads, kiln_er
     if (status) return status;
     const kiln_device_info info = kiln_device_describe(s->device);
     const char *colon = strchr(info.id, ':');
-    s->gpu = colon ? (int)strtol(colon + 1, NULL, 10) : -1;
+    s->gpu = colon ? (int)strtol(colon + 1, nullptr, 10) : -1;
     return colon ? kiln_stream_create(s->device, &s->inbox, err) : KILN_OK;
 }
 
@@ -18,16 +18,16 @@ FUNCTION(load)
 {
     const char *source, *device;
     int threads;
-    kiln_model_options options = {0};
-    kiln_run_options run = {0};
+    kiln_model_options options = {};
+    kiln_run_options run = {};
     if (!PyArg_ParseTuple(args, "yO&O&(ii)O&siiO&O&", &source, to_path, &options.weights, to_path,
                           &options.names, &options.width, &options.height, to_preprocess,
                           &options.preprocess, &device, &threads, &run.batch, to_precision,
                           &run.precision, to_tuning, &run.tuning))
-        return NULL;
+        return nullptr;
     session *s;
     PyObject *handle = session_create(&s);
-    if (!handle) return NULL;
+    if (!handle) return nullptr;
     s->options = run;
     call c;
     call_begin(&c);
@@ -36,7 +36,7 @@ FUNCTION(load)
     if (!status) status = open_devices(s, device, threads, &c.err);
     if (!call_end(&c, status)) {
         Py_DECREF(handle);
-        return NULL;
+        return nullptr;
     }
     const kiln_model_info info = kiln_model_describe(s->model);
     return Py_BuildValue("NsN(ii)i", handle, kiln_device_describe(s->device).id,
@@ -50,9 +50,9 @@ FUNCTION(save)
     const char *folder;
     call c;
     if (!PyArg_ParseTuple(args, "O&y", to_session, &s, &folder) || !session_enter(s, &c))
-        return NULL;
+        return nullptr;
     const bool saved = call_end(&c, kiln_model_save(s->model, folder, &c.err));
-    return session_leave(s, saved ? Py_NewRef(Py_None) : NULL);
+    return session_leave(s, saved ? Py_NewRef(Py_None) : nullptr);
 }
 
 FUNCTION(export_onnx)
@@ -65,15 +65,15 @@ FUNCTION(export_onnx)
     if (!PyArg_ParseTuple(args, "O&yppffi", to_session, &s, &path, &f16, &nms, &settings.threshold,
                           &settings.overlap, &settings.limit) ||
         !session_enter(s, &c))
-        return NULL;
-    const kiln_export_options options = {f16, nms ? &settings : NULL, call_notices(&c)};
+        return nullptr;
+    const kiln_export_options options = {f16, nms ? &settings : nullptr, call_notices(&c)};
     const bool written = call_end(&c, kiln_model_export(s->model, path, &options, &c.err));
-    return session_leave(s, written ? Py_NewRef(Py_None) : NULL);
+    return session_leave(s, written ? Py_NewRef(Py_None) : nullptr);
 }
 
 PyMethodDef model_functions[] = {
     {"load", load, METH_VARARGS},
     {"save", save, METH_VARARGS},
     {"export_onnx", export_onnx, METH_VARARGS},
-    {NULL},
+    {nullptr},
 };

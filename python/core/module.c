@@ -12,7 +12,7 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
     kiln_device_info found[MOST_DEVICES];
     call c;
     call_begin(&c);
-    const int count = kiln_device_list(found, MOST_DEVICES, NULL);
+    const int count = kiln_device_list(found, MOST_DEVICES, nullptr);
     call_end(&c, KILN_OK);
     PyObject *list = PyList_New(0);
     for (const kiln_device_info *d = found; list && d < found + count; d++)
@@ -22,7 +22,7 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
     return list;
 }
 
-static PyMethodDef own_functions[] = {{"list_devices", list_devices, METH_NOARGS}, {NULL}};
+static PyMethodDef own_functions[] = {{"list_devices", list_devices, METH_NOARGS}, {nullptr}};
 
 static bool add_number(PyObject *module, const char *name, double value)
 {

@@ -13,7 +13,7 @@ typedef struct records {
 PyObject *records_create(PyTypeObject *type, PyObject *classes, const void *bytes, Py_ssize_t size)
 {
     records *self = (records *)PyType_GenericAlloc(type, size);
-    if (!self) return NULL;
+    if (!self) return nullptr;
     self->classes = Py_NewRef(classes);
     if (size) memcpy(self->bytes, bytes, size);
     return (PyObject *)self;
@@ -24,7 +24,7 @@ static PyObject *construct(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     const char *bytes;
     Py_ssize_t size;
     PyObject *classes;
-    if (!PyArg_ParseTuple(args, "y#O!", &bytes, &size, &PyTuple_Type, &classes)) return NULL;
+    if (!PyArg_ParseTuple(args, "y#O!", &bytes, &size, &PyTuple_Type, &classes)) return nullptr;
     return records_create(type, classes, bytes, size);
 }
 
@@ -41,7 +41,7 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags)
 
 static PyMemberDef members[] = {
     {"_classes", T_OBJECT_EX, offsetof(records, classes), READONLY},
-    {NULL},
+    {nullptr},
 };
 
 static PyType_Slot slots[] = {
@@ -49,7 +49,7 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, destroy},
     {Py_tp_members, members},
     {Py_bf_getbuffer, get_buffer},
-    {0},
+    {},
 };
 
 PyType_Spec records_type = {"kiln._core.Records", sizeof(records), 1,

@@ -16,7 +16,7 @@ static void count_birth(void)
 
 bool sessions_watch_forks(void)
 {
-    return pthread_atfork(NULL, NULL, count_birth) == 0;
+    return pthread_atfork(nullptr, nullptr, count_birth) == 0;
 }
 
 static void free_session(PyObject *handle)
@@ -51,7 +51,7 @@ PyObject *session_create(session **out)
 
 int to_session(PyObject *handle, void *out)
 {
-    return (*(session **)out = PyCapsule_GetPointer(handle, SESSION_HANDLE)) != NULL;
+    return (*(session **)out = PyCapsule_GetPointer(handle, SESSION_HANDLE)) != nullptr;
 }
 
 bool session_enter(session *s, call *c)

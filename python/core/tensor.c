@@ -6,10 +6,10 @@
 
 #define TENSOR_HANDLE "kiln.tensor"
 
-static const uint8_t dlpack_codes[] = {
-    [KILN_F32] = DLPACK_FLOAT,   [KILN_F64] = DLPACK_FLOAT, [KILN_F16] = DLPACK_FLOAT,
-    [KILN_BF16] = DLPACK_BFLOAT, [KILN_I32] = DLPACK_INT,   [KILN_I64] = DLPACK_INT,
-    [KILN_U8] = DLPACK_UINT};
+static const uint8_t dlpack_codes[] = {[KILN_F32] = DLPACK_FLOAT, [KILN_F64] = DLPACK_FLOAT,
+                                       [KILN_F16] = DLPACK_FLOAT, [KILN_BF16] = DLPACK_BFLOAT,
+                                       [KILN_I32] = DLPACK_INT,   [KILN_I64] = DLPACK_INT,
+                                       [KILN_U8] = DLPACK_UINT};
 
 typedef struct tensor {
     kiln_tensor *values;
@@ -41,7 +41,7 @@ static PyObject *create_tensor(PyObject *session_handle, bool on_gpu, tensor **o
     *out = calloc(1, sizeof **out);
     if (!*out) {
         PyErr_NoMemory();
-        return NULL;
+        return nullptr;
     }
     PyObject *handle = PyCapsule_New(*out, TENSOR_HANDLE, free_tensor);
     if (!handle)
@@ -59,7 +59,7 @@ static PyObject *keep_if(bool done, PyObject *handle)
 
 static int to_tensor(PyObject *handle, void *out)
 {
-    return (*(tensor **)out = PyCapsule_GetPointer(handle, TENSOR_HANDLE)) != NULL;
+    return (*(tensor **)out = PyCapsule_GetPointer(handle, TENSOR_HANDLE)) != nullptr;
 }
 
 static bool refuse(kiln_status status, const char *message)
@@ -85,7 +85,7 @@ static bool wrap_array(session *s, PyObject *array, int flags, tensor *t)
         shape.dims[axis] = t->array.shape[axis];
     kiln_error err;
     const kiln_status status =
-        kiln_tensor_wrap(s->host, KILN_F32, shape, NULL, t->array.buf, &t->values, &err);
+        kiln_tensor_wrap(s->host, KILN_F32, shape, nullptr, t->array.buf, &t->values, &err);
     return !status || refuse(status, err.message);
 }
 
@@ -94,9 +94,9 @@ FUNCTION(borrow_array)
     session *s;
     PyObject *array;
     int writable;
-    if (!PyArg_ParseTuple(args, "O&Op", to_session, &s, &array, &writable)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&Op", to_session, &s, &array, &writable)) return nullptr;
     tensor *t;
-    PyObject *handle = create_tensor(NULL, false, &t);
+    PyObject *handle = create_tensor(nullptr, false, &t);
     return keep_if(handle && wrap_array(s, array, writable ? PyBUF_WRITABLE : 0, t), handle);
 }
 
@@ -125,7 +125,7 @@ static kiln_status await_inbox(session *s, kiln_error *err)
 {
     kiln_status status = kiln_device_use(s->device, s->inbox, err);
     if (!status) status = kiln_device_wait(s->device, err);
-    kiln_device_use(s->device, NULL, NULL);
+    kiln_device_use(s->device, nullptr, nullptr);
     return status;
 }
 
@@ -139,19 +139,19 @@ static bool wrap_lender(session *s, tensor *t)
         return false;
     kiln_shape shape = {from->rank};
     memcpy(shape.dims, from->dims, shape.rank * sizeof *shape.dims);
-    char *data = from->data ? (char *)from->data + from->byte_offset : NULL;
+    char *data = from->data ? (char *)from->data + from->byte_offset : nullptr;
     kiln_status status = kiln_tensor_wrap(t->gpu_session ? s->device : s->host, dtype, shape,
                                           from->strides, data, &t->values, &c.err);
     if (!status && t->gpu_session) status = await_inbox(s, &c.err);
     const bool done = call_end(&c, status);
-    session_leave(s, NULL);
+    session_leave(s, nullptr);
     return done;
 }
 
 FUNCTION(inbox_stream)
 {
     session *s;
-    if (!PyArg_ParseTuple(args, "O&", to_session, &s)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&", to_session, &s)) return nullptr;
     return s->inbox ? PyLong_FromVoidPtr(kiln_stream_handle(s->inbox)) : Py_NewRef(Py_None);
 }
 
@@ -159,11 +159,12 @@ FUNCTION(borrow_dlpack)
 {
     session *s;
     PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O&O", to_session, &s, &capsule)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O", to_session, &s, &capsule)) return nullptr;
     dlpack_tensor *from = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
     tensor *t;
-    PyObject *handle = from ? create_tensor(PyTuple_GetItem(args, 0), !is_on_host(from), &t) : NULL;
-    if (!handle) return NULL;
+    PyObject *handle =
+        from ? create_tensor(PyTuple_GetItem(args, 0), !is_on_host(from), &t) : nullptr;
+    if (!handle) return nullptr;
     PyCapsule_SetName(capsule, DLPACK_USED_CAPSULE);
     t->lender = from;
     return keep_if(wrap_lender(s, t), handle);
@@ -194,7 +195,7 @@ static void end_untaken_loan(PyObject *capsule)
 FUNCTION(lend)
 {
     tensor *t;
-    if (!PyArg_ParseTuple(args, "O&", to_tensor, &t)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&", to_tensor, &t)) return nullptr;
     loan *l = malloc(sizeof *l);
     if (!l) return PyErr_NoMemory();
     l->info = kiln_tensor_describe(t->values);
@@ -217,7 +218,7 @@ FUNCTION(lend)
 FUNCTION(describe_tensor)
 {
     tensor *t;
-    if (!PyArg_ParseTuple(args, "O&", to_tensor, &t)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&", to_tensor, &t)) return nullptr;
     const kiln_tensor_info info = kiln_tensor_describe(t->values);
     return Py_BuildValue("sNNNi", kiln_dtype_name(info.dtype),
                          from_dims(info.shape.dims, info.shape.rank),
@@ -228,11 +229,11 @@ FUNCTION(describe_tensor)
 FUNCTION(copy_to_host)
 {
     tensor *from, *to;
-    if (!PyArg_ParseTuple(args, "O&", to_tensor, &from)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&", to_tensor, &from)) return nullptr;
     session *s = from->gpu_session;
     if (!s) return Py_NewRef(PyTuple_GetItem(args, 0));
     call c;
-    PyObject *handle = create_tensor(NULL, false, &to);
+    PyObject *handle = create_tensor(nullptr, false, &to);
     if (!handle || !session_enter(s, &c)) return keep_if(false, handle);
     const kiln_status status = kiln_tensor_cast(
         from->values, s->host, kiln_tensor_describe(from->values).dtype, &to->values, &c.err);
@@ -257,8 +258,8 @@ FUNCTION(run)
     PyObject *given;
     int layer;
     if (!PyArg_ParseTuple(args, "O&O&Oi", to_session, &s, to_tensor, &input, &given, &layer))
-        return NULL;
-    PyObject *handle = NULL;
+        return nullptr;
+    PyObject *handle = nullptr;
     if (given == Py_None)
         handle = create_tensor(PyTuple_GetItem(args, 0), input->gpu_session, &output);
     else if (to_tensor(given, &output))
@@ -281,5 +282,5 @@ PyMethodDef tensor_functions[] = {
     {"describe_tensor", describe_tensor, METH_VARARGS},
     {"copy_to_host", copy_to_host, METH_VARARGS},
     {"run", run, METH_VARARGS},
-    {NULL},
+    {nullptr},
 };

@@ -11,20 +11,20 @@ FUNCTION(open_dataset)
 {
     const char *path;
     int checked;
-    if (!PyArg_ParseTuple(args, "yp", &path, &checked)) return NULL;
-    kiln_dataset *dataset = NULL;
+    if (!PyArg_ParseTuple(args, "yp", &path, &checked)) return nullptr;
+    kiln_dataset *dataset = nullptr;
     call c;
     call_begin(&c);
     const kiln_notices notices = call_notices(&c);
     const kiln_status status =
         (checked ? kiln_dataset_open_checked : kiln_dataset_open)(path, &notices, &dataset, &c.err);
     PyObject *handle =
-        call_end(&c, status) ? PyCapsule_New(dataset, DATASET_HANDLE, free_dataset) : NULL;
+        call_end(&c, status) ? PyCapsule_New(dataset, DATASET_HANDLE, free_dataset) : nullptr;
     if (handle)
         return Py_BuildValue(
             "NN", handle, from_names(kiln_dataset_names(dataset), kiln_dataset_classes(dataset)));
     kiln_dataset_free(dataset);
-    return NULL;
+    return nullptr;
 }
 
 static PyObject *from_progress(const kiln_progress *p)
@@ -68,12 +68,12 @@ FUNCTION(train)
                           to_path, &o.model, to_path, &o.weights, &o.steps, &o.batch, &o.width,
                           &o.height, to_seed, &o.seed, &id, &threads, to_precision, &o.precision,
                           to_tuning, &o.tuning, &resume, &stream, &t.listener))
-        return NULL;
+        return nullptr;
     o.resume = resume;
     o.stream = stream;
     o.notices = call_notices(&t.call);
     kiln_device *device;
-    kiln_progress last = {0};
+    kiln_progress last = {};
     call_begin(&t.call);
     kiln_status status = kiln_device_open(id, threads, &device, &t.call.err);
     if (!status) {
@@ -81,11 +81,11 @@ FUNCTION(train)
         status = kiln_train(dataset, device, &o, &last, &t.call.err);
     }
     kiln_device_free(device);
-    return call_end(&t.call, status) ? from_progress(&last) : NULL;
+    return call_end(&t.call, status) ? from_progress(&last) : nullptr;
 }
 
 PyMethodDef train_functions[] = {
     {"open_dataset", open_dataset, METH_VARARGS},
     {"train", train, METH_VARARGS},
-    {NULL},
+    {nullptr},
 };

@@ -2,8 +2,8 @@
 
 int to_path(PyObject *bytes_or_none, void *text)
 {
-    *(char **)text = NULL;
-    return bytes_or_none == Py_None || PyBytes_AsStringAndSize(bytes_or_none, text, NULL) == 0;
+    *(char **)text = nullptr;
+    return bytes_or_none == Py_None || PyBytes_AsStringAndSize(bytes_or_none, text, nullptr) == 0;
 }
 
 int to_seed(PyObject *number, void *seed)
@@ -62,7 +62,7 @@ int to_tuning(PyObject *flag_or_none, void *tuning)
 
 int to_dataset(PyObject *handle, void *dataset)
 {
-    return (*(kiln_dataset **)dataset = PyCapsule_GetPointer(handle, DATASET_HANDLE)) != NULL;
+    return (*(kiln_dataset **)dataset = PyCapsule_GetPointer(handle, DATASET_HANDLE)) != nullptr;
 }
 
 void free_instance(PyObject *self)

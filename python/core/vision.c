@@ -7,8 +7,8 @@
 #define PIXELS_HANDLE "kiln.pixels"
 
 /* kiln/_results.py reads these as NumPy records. */
-_Static_assert(sizeof(kiln_detection) == 24 && offsetof(kiln_detection, score) == 16, "a box");
-_Static_assert(sizeof(kiln_guess) == 8 && offsetof(kiln_guess, score) == 0, "a guess");
+static_assert(sizeof(kiln_detection) == 24 && offsetof(kiln_detection, score) == 16, "a box");
+static_assert(sizeof(kiln_guess) == 8 && offsetof(kiln_guess, score) == 0, "a guess");
 
 static void free_pixels(PyObject *handle)
 {
@@ -18,17 +18,17 @@ static void free_pixels(PyObject *handle)
 FUNCTION(read_image)
 {
     const char *path;
-    if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+    if (!PyArg_ParseTuple(args, "y", &path)) return nullptr;
     kiln_image image;
     call c;
     call_begin(&c);
-    if (!call_end(&c, kiln_image_read(path, &image, &c.err))) return NULL;
+    if (!call_end(&c, kiln_image_read(path, &image, &c.err))) return nullptr;
     PyObject *owner = PyCapsule_New(image.pixels, PIXELS_HANDLE, free_pixels);
     if (owner)
         return Py_BuildValue("NNii", owner, PyLong_FromVoidPtr(image.pixels), image.height,
                              image.width);
     kiln_image_free(&image);
-    return NULL;
+    return nullptr;
 }
 
 FUNCTION(prepare)
@@ -37,21 +37,21 @@ FUNCTION(prepare)
     int detects;
     call c;
     if (!PyArg_ParseTuple(args, "O&p", to_session, &s, &detects) || !session_enter(s, &c))
-        return NULL;
+        return nullptr;
     const kiln_status status =
         detects ? kiln_detector_create(s->model, s->device, &s->options, &s->detector, &c.err)
                 : kiln_classifier_create(s->model, s->device, &s->options, &s->classifier, &c.err);
-    return session_leave(s, call_end(&c, status) ? Py_NewRef(Py_None) : NULL);
+    return session_leave(s, call_end(&c, status) ? Py_NewRef(Py_None) : nullptr);
 }
 
 static PyObject *classify_in(session *s, const image_list *images, int top, kiln_guess *guesses)
 {
     call c;
     if (!guesses) return PyErr_NoMemory();
-    if (!session_enter(s, &c)) return NULL;
+    if (!session_enter(s, &c)) return nullptr;
     const kiln_status status =
         kiln_classify(s->classifier, images->items, images->count, top, guesses, &c.err);
-    PyObject *list = call_end(&c, status) ? PyList_New(0) : NULL;
+    PyObject *list = call_end(&c, status) ? PyList_New(0) : nullptr;
     for (int i = 0; list && i < images->count; i++)
         append(&list, PyBytes_FromStringAndSize((char *)(guesses + (size_t)i * top),
                                                 top * (Py_ssize_t)sizeof *guesses));
@@ -61,9 +61,10 @@ static PyObject *classify_in(session *s, const image_list *images, int top, kiln
 FUNCTION(classify)
 {
     session *s;
-    PyObject *tuple, *result = NULL;
+    PyObject *tuple, *result = nullptr;
     int top;
-    if (!PyArg_ParseTuple(args, "O&O!i", to_session, &s, &PyTuple_Type, &tuple, &top)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O!i", to_session, &s, &PyTuple_Type, &tuple, &top))
+        return nullptr;
     image_list images;
     if (images_borrow(PyTuple_GetItem(args, 0), tuple, &images)) {
         kiln_guess *guesses = PyMem_Calloc(images.count, (top > 0 ? top : 0) * sizeof *guesses);
@@ -92,12 +93,12 @@ FUNCTION(evaluate)
     call c;
     if (!PyArg_ParseTuple(args, "O&O&O&", to_session, &s, to_dataset, &dataset, to_split, &split) ||
         !session_enter(s, &c))
-        return NULL;
+        return nullptr;
     kiln_score score;
     kiln_device_watch(s->device, call_should_stop, &c);
     const kiln_status status = kiln_evaluate(s->detector, dataset, split, &score, &c.err);
-    kiln_device_watch(s->device, NULL, NULL);
-    PyObject *result = call_end(&c, status) ? from_score(&score) : NULL;
+    kiln_device_watch(s->device, nullptr, nullptr);
+    PyObject *result = call_end(&c, status) ? from_score(&score) : nullptr;
     kiln_score_free(&score);
     return session_leave(s, result);
 }
@@ -122,13 +123,13 @@ FUNCTION(measure_accuracy)
     if (!PyArg_ParseTuple(args, "O&O&O&i", to_session, &s, to_dataset, &dataset, to_split, &split,
                           &k) ||
         !session_enter(s, &c))
-        return NULL;
+        return nullptr;
     kiln_accuracy accuracy;
     kiln_device_watch(s->device, call_should_stop, &c);
     const kiln_status status =
         kiln_measure_accuracy(s->classifier, dataset, split, k, &accuracy, &c.err);
-    kiln_device_watch(s->device, NULL, NULL);
-    PyObject *result = call_end(&c, status) ? from_accuracy(&accuracy) : NULL;
+    kiln_device_watch(s->device, nullptr, nullptr);
+    PyObject *result = call_end(&c, status) ? from_accuracy(&accuracy) : nullptr;
     kiln_accuracy_free(&accuracy);
     return session_leave(s, result);
 }
@@ -139,5 +140,5 @@ PyMethodDef vision_functions[] = {
     {"classify", classify, METH_VARARGS},
     {"evaluate", evaluate, METH_VARARGS},
     {"measure_accuracy", measure_accuracy, METH_VARARGS},
-    {NULL},
+    {nullptr},
 };

@@ -22,7 +22,7 @@ kiln_walk kiln_walk_of(const kiln_shape *shape, const kiln_view *views, int coun
     }
     kiln_walk w = {.count = kiln_shape_count(shape), .dims = {1, 1, 1, 1, 1, 1}};
     for (int i = 0; i < axes; i++) {
-        int64_t steps[KILN_MOST_WALKED] = {0};
+        int64_t steps[KILN_MOST_WALKED] = {};
         for (int v = 0; v < count; v++)
             if (kiln_present(&views[v]) && views[v].shape.dims[order[i]] > 1)
                 steps[v] = views[v].strides[order[i]];
@@ -100,7 +100,7 @@ static void add_reshape(kiln_moves *moves, kiln_view x, kiln_view y, void *scrat
 
 kiln_moves kiln_moves_of(const kiln_call *call, void *scratch)
 {
-    kiln_moves moves = {0};
+    kiln_moves moves = {};
     const kiln_view x = call->in[0], y = call->out[0];
     const kiln_slice_attr slice = call->attr.slice;
     switch (call->op) {
@@ -108,7 +108,7 @@ kiln_moves kiln_moves_of(const kiln_call *call, void *scratch)
     case KILN_OP_TRANSPOSE: add_move(&moves, y, kiln_view_transposed(&x, call->attr.order)); break;
     case KILN_OP_SLICE: add_move(&moves, y, part_of(x, slice, slice.length)); break;
     case KILN_OP_SPREAD:
-        add_move(&moves, y, (kiln_view){0});
+        add_move(&moves, y, (kiln_view){});
         add_move(&moves, part_of(y, slice, x.shape.dims[slice.axis]), x);
         break;
     case KILN_OP_CONCAT: {

@@ -11,7 +11,7 @@
 #define KILN_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define KILN_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define KILN_MAX(a, b) ((a) > (b) ? (a) : (b))
-#define KILN_CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define KILN_CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define KILN_ROUND_UP(a, b) (KILN_CEIL_DIV(a, b) * (b))
 
 /* Returns from the calling function if `call` fails. */

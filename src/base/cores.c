@@ -13,8 +13,8 @@ int kiln_usable_cores(void)
     int cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
     char *limit, *end;
     size_t size;
-    if (kiln_file_read("/sys/fs/cgroup/cpu.max", &limit, &size, NULL)) return cores;
-    const long quota = strtol(limit, &end, 10), period = strtol(end, NULL, 10);
+    if (kiln_file_read("/sys/fs/cgroup/cpu.max", &limit, &size, nullptr)) return cores;
+    const long quota = strtol(limit, &end, 10), period = strtol(end, nullptr, 10);
     if (quota > 0 && period > 0) cores = (int)KILN_MIN(cores, KILN_CEIL_DIV(quota, period));
     free(limit);
     return cores;
@@ -25,8 +25,8 @@ uint64_t kiln_usable_memory(void)
     const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     char *text;
     size_t size;
-    if (kiln_file_read("/sys/fs/cgroup/memory.max", &text, &size, NULL)) return machine;
-    const uint64_t limit = strtoull(text, NULL, 10);
+    if (kiln_file_read("/sys/fs/cgroup/memory.max", &text, &size, nullptr)) return machine;
+    const uint64_t limit = strtoull(text, nullptr, 10);
     free(text);
     return limit ? KILN_MIN(limit, machine) : machine;
 }

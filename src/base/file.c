@@ -76,18 +76,18 @@ kiln_status kiln_make_folder(const char *path, kiln_error *err)
 kiln_status kiln_file_read(const char *path, char **out, size_t *size, kiln_error *err)
 {
     const size_t limit = (size_t)1 << 33;
-    *out = NULL;
+    *out = nullptr;
     *size = 0;
     FILE *file = fopen(path, "rbe");
     if (!file) return kiln_fail_errno(err, "open", path);
     struct stat info;
     const bool sized = fstat(fileno(file), &info) == 0 && S_ISREG(info.st_mode);
     kiln_status status = KILN_OK;
-    char *bytes = NULL;
+    char *bytes = nullptr;
     size_t used = 0;
     /* A pipe has no size, so the buffer may have to grow. */
     for (size_t room = sized ? (size_t)info.st_size + 1 : 65536; !status; room *= 2) {
-        char *grown = room > limit ? NULL : realloc(bytes, room + 1);
+        char *grown = room > limit ? nullptr : realloc(bytes, room + 1);
         if (!grown) {
             status = kiln_fail(err, KILN_NO_MEMORY, "%s is too large to read into memory", path);
             break;
@@ -110,7 +110,7 @@ kiln_status kiln_file_read(const char *path, char **out, size_t *size, kiln_erro
 
 kiln_status kiln_output_open(const char *path, kiln_output *out, kiln_error *err)
 {
-    out->stream = NULL;
+    out->stream = nullptr;
     out->expendable = false;
     out->temporary.text[0] = 0;
     KILN_TRY(kiln_path_format(&out->path, err, "%s", path));
@@ -126,7 +126,7 @@ kiln_status kiln_output_open(const char *path, kiln_output *out, kiln_error *err
 static void sync_folder_of(const char *path)
 {
     kiln_path folder;
-    kiln_path_format(&folder, NULL, "%.*s.", (int)(kiln_path_name(path) - path), path);
+    kiln_path_format(&folder, nullptr, "%.*s.", (int)(kiln_path_name(path) - path), path);
     const int handle = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (handle < 0) return;
     fsync(handle);
@@ -151,6 +151,6 @@ void kiln_output_discard(kiln_output *output)
 {
     if (!output->stream) return;
     fclose(output->stream);
-    output->stream = NULL;
+    output->stream = nullptr;
     if (output->temporary.text[0]) unlink(output->temporary.text);
 }

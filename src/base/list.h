@@ -13,6 +13,6 @@ bool kiln_grow(void *items_address, size_t *capacity, size_t wanted, size_t item
 
 /* Both are false if memory ran out, and the list is then unchanged. */
 #define KILN_RESERVE(list, wanted)                                                                 \
-    kiln_grow(&(list).items, &(list).capacity, wanted, sizeof(__typeof__(*(list).items)))
+    kiln_grow(&(list).items, &(list).capacity, wanted, sizeof(typeof(*(list).items)))
 #define KILN_PUSH(list, ...)                                                                       \
     (KILN_RESERVE(list, (list).count + 1) && ((list).items[(list).count++] = (__VA_ARGS__), true))

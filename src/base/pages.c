@@ -9,10 +9,11 @@ enum { HEADER = 4096 };
 
 void *kiln_pages_allocate(size_t bytes)
 {
-    if (bytes > PTRDIFF_MAX - HEADER) return NULL;
+    if (bytes > PTRDIFF_MAX - HEADER) return nullptr;
     const size_t length = bytes + HEADER;
-    char *mapping = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) return NULL;
+    char *mapping =
+        mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) return nullptr;
     memcpy(mapping, &length, sizeof length);
     madvise(mapping, length, MADV_HUGEPAGE);
     return mapping + HEADER;

@@ -8,7 +8,7 @@
 
 kiln_status kiln_lines_open(const char *path, kiln_lines *out, kiln_error *err)
 {
-    *out = (kiln_lines){0};
+    *out = (kiln_lines){};
     char *text;
     size_t size;
     KILN_TRY(kiln_file_read(path, &text, &size, err));
@@ -26,7 +26,7 @@ kiln_status kiln_lines_open(const char *path, kiln_lines *out, kiln_error *err)
 char *kiln_lines_next(kiln_lines *lines)
 {
     char *line = lines->next;
-    if (!line || !*line) return NULL;
+    if (!line || !*line) return nullptr;
     char *end = line + strcspn(line, "\r\n");
     lines->next = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
     *end = 0;
@@ -37,7 +37,7 @@ char *kiln_lines_next(kiln_lines *lines)
 void kiln_lines_close(kiln_lines *lines)
 {
     free(lines->text);
-    *lines = (kiln_lines){0};
+    *lines = (kiln_lines){};
 }
 
 /* Of the blank that starts the text, in bytes; 0 if none does. */
@@ -64,7 +64,7 @@ bool kiln_is_utf8(const char *text)
 {
     json_t *string = json_string(text);
     json_decref(string);
-    return string != NULL;
+    return string != nullptr;
 }
 
 enum { LONGEST_WORD = 63 };
@@ -88,7 +88,7 @@ static int edit_distance(const char *a, const char *b)
 
 const char *kiln_nearest_word(const char *typed, const char *const *words, int count)
 {
-    const char *nearest = NULL;
+    const char *nearest = nullptr;
     int least = 2 + (int)strnlen(typed, LONGEST_WORD) / 4;
     for (int i = 0; i < count; i++) {
         const int distance = edit_distance(typed, words[i]);

@@ -61,7 +61,7 @@ kiln_status kiln_check_tensor_type(kiln_dtype dtype, const kiln_shape *shape, ki
 
 kiln_view kiln_view_dense(void *data, kiln_dtype dtype, const kiln_shape *shape)
 {
-    kiln_view view = {data, dtype, *shape, {0}};
+    kiln_view view = {data, dtype, *shape, {}};
     int64_t stride = 1;
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         view.strides[axis] = stride;
@@ -72,7 +72,7 @@ kiln_view kiln_view_dense(void *data, kiln_dtype dtype, const kiln_shape *shape)
 
 bool kiln_view_is_dense(const kiln_view *view)
 {
-    const kiln_view dense = kiln_view_dense(NULL, view->dtype, &view->shape);
+    const kiln_view dense = kiln_view_dense(nullptr, view->dtype, &view->shape);
     for (int axis = 0; axis < view->shape.rank; axis++)
         if (view->shape.dims[axis] > 1 && view->strides[axis] != dense.strides[axis])
             return kiln_count(view) == 0;

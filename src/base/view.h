@@ -65,7 +65,7 @@ typedef struct kiln_index {
 /* Element number `item` in Kiln's own layout, so that neighbouring items share cache lines. */
 KILN_INLINE kiln_index kiln_unravel(const kiln_shape *shape, int64_t item)
 {
-    kiln_index index = {{0}};
+    kiln_index index = {{}};
     for (int i = shape->rank - 1; i >= 0; i--) {
         const int axis = shape->rank != 4 || i == 0 ? i : i == 3 ? 1 : i + 1;
         index.at[axis] = item % shape->dims[axis];

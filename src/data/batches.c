@@ -46,7 +46,7 @@ kiln_status kiln_walk_batches(const kiln_batch_walk *walk, kiln_error *err)
     kiln_image *images = calloc(walk->batch, sizeof *images);
     if (!images) return kiln_out_of_memory(err);
     const int threads = (int)KILN_MIN((size_t)walk->threads, walk->count);
-    kiln_reader *reader = NULL;
+    kiln_reader *reader = nullptr;
     kiln_status status = kiln_reader_start(walk->path_at, walk->paths, walk->count, threads,
                                            2 * KILN_MAX(walk->batch, threads), &reader, err);
     for (size_t next = 0; !status && next < walk->count;)

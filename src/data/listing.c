@@ -21,7 +21,7 @@ void kiln_strings_free(kiln_strings *strings)
     for (size_t i = 0; i < strings->count; i++)
         free(strings->items[i]);
     free(strings->items);
-    *strings = (kiln_strings){0};
+    *strings = (kiln_strings){};
 }
 
 int kiln_compare_strings(const void *left, const void *right)
@@ -75,10 +75,10 @@ static kiln_status add_sorted(kiln_strings *paths, kiln_strings *out, kiln_error
 static kiln_status list(const char *folder, bool deep, bool images_only, kiln_strings *out,
                         kiln_error *err)
 {
-    char *const roots[] = {(char *)folder, NULL};
-    FTS *tree = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    char *const roots[] = {(char *)folder, nullptr};
+    FTS *tree = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, nullptr);
     if (!tree) return kiln_fail_errno(err, "read", folder);
-    kiln_strings found = {0};
+    kiln_strings found = {};
     kiln_status status = KILN_OK;
     FTSENT *entry;
     while (!status && (errno = 0, entry = fts_read(tree)))
@@ -103,7 +103,7 @@ kiln_status kiln_list_images(const char *folder, kiln_strings *out, kiln_error *
 kiln_status kiln_read_image_list(const char *path, kiln_strings *out, kiln_error *err)
 {
     kiln_list_file file;
-    kiln_status status = kiln_list_file_read(path, NULL, &file, err);
+    kiln_status status = kiln_list_file_read(path, nullptr, &file, err);
     for (size_t i = 0; !status && i < file.images.count; i++)
         status = kiln_strings_add(out, file.images.items[i].path, err);
     kiln_list_file_free(&file);

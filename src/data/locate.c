@@ -17,8 +17,9 @@ kiln_path kiln_folder_of(const char *path)
 
 bool kiln_join(kiln_path *out, const char *folder, const char *name)
 {
-    if (name[0] == '/' || strcmp(folder, ".") == 0) return !kiln_path_format(out, NULL, "%s", name);
-    return !kiln_path_format(out, NULL, "%s/%s", folder, name);
+    if (name[0] == '/' || strcmp(folder, ".") == 0)
+        return !kiln_path_format(out, nullptr, "%s", name);
+    return !kiln_path_format(out, nullptr, "%s/%s", folder, name);
 }
 
 bool kiln_exists(const char *path)
@@ -60,8 +61,9 @@ static kiln_status locate_exactly(const char *name, const char *home, const char
     if (at_hand) return kiln_path_format(out, err, "%s", name);
 
     kiln_path other;
-    *found = (root && kiln_join(&other, root, name) && kiln_exists(other.text)) ||
-             (!kiln_path_format(&other, NULL, "%s/../%s", home, name) && kiln_exists(other.text));
+    *found =
+        (root && kiln_join(&other, root, name) && kiln_exists(other.text)) ||
+        (!kiln_path_format(&other, nullptr, "%s/../%s", home, name) && kiln_exists(other.text));
     if (*found) *out = other;
     return KILN_OK;
 }
@@ -132,15 +134,16 @@ static kiln_status locate_all(const char *path, const char *root, const written_
 kiln_status kiln_list_file_read(const char *path, const char *root, kiln_list_file *out,
                                 kiln_error *err)
 {
-    *out = (kiln_list_file){0};
+    *out = (kiln_list_file){};
     kiln_lines lines;
     KILN_TRY(kiln_lines_open(path, &lines, err));
-    written_paths written = {0};
+    written_paths written = {};
     kiln_status status = KILN_OK;
     for (char *line; !status && (line = kiln_lines_next(&lines));) {
         line = kiln_trim(line);
         if (!line[0] || (line[0] == '#' && (line[1] == ' ' || !line[1]))) continue;
-        if (!KILN_PUSH(written, line) || !KILN_PUSH(out->images, (kiln_listed){NULL, lines.number}))
+        if (!KILN_PUSH(written, line) ||
+            !KILN_PUSH(out->images, (kiln_listed){nullptr, lines.number}))
             status = kiln_out_of_memory(err);
     }
     if (!status && written.count == 0)
@@ -156,5 +159,5 @@ void kiln_list_file_free(kiln_list_file *list)
     for (size_t i = 0; i < list->images.count; i++)
         free(list->images.items[i].path);
     free(list->images.items);
-    *list = (kiln_list_file){0};
+    *list = (kiln_list_file){};
 }

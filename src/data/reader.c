@@ -54,13 +54,13 @@ static void *decode_images(void *argument)
         if (index == reader->taken) pthread_cond_signal(&reader->filled);
     }
     pthread_mutex_unlock(&reader->lock);
-    return NULL;
+    return nullptr;
 }
 
 kiln_status kiln_reader_start(kiln_path_source source, void *context, size_t count, int threads,
                               int ahead, kiln_reader **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     ahead = KILN_MAX(ahead, 1);
     threads = KILN_MIN(KILN_MAX(threads, 1), ahead);
     kiln_reader *reader = malloc(sizeof *reader);
@@ -75,7 +75,8 @@ kiln_status kiln_reader_start(kiln_path_source source, void *context, size_t cou
                             .filled = PTHREAD_COND_INITIALIZER,
                             .slots = calloc(ahead, sizeof(slot))};
     while (reader->threads && reader->slots && reader->thread_count < threads &&
-           pthread_create(&reader->threads[reader->thread_count], NULL, decode_images, reader) == 0)
+           pthread_create(&reader->threads[reader->thread_count], nullptr, decode_images, reader) ==
+               0)
         reader->thread_count++;
     if (reader->thread_count == 0) {
         kiln_reader_free(reader);
@@ -87,7 +88,7 @@ kiln_status kiln_reader_start(kiln_path_source source, void *context, size_t cou
 
 kiln_status kiln_reader_next(kiln_reader *reader, kiln_image *out, kiln_error *err)
 {
-    *out = (kiln_image){0};
+    *out = (kiln_image){};
     if (reader->taken == reader->count)
         return kiln_fail(err, KILN_INVALID, "all %zu images have been read", reader->count);
     slot *next = &reader->slots[reader->taken % reader->ahead];
@@ -97,7 +98,7 @@ kiln_status kiln_reader_next(kiln_reader *reader, kiln_image *out, kiln_error *e
     const kiln_status status = next->status;
     if (status && err) *err = next->err;
     *out = next->image;
-    next->image = (kiln_image){0};
+    next->image = (kiln_image){};
     next->ready = false;
     reader->taken++;
     const bool was_full = reader->waiting_bytes > most_bytes;
@@ -115,7 +116,7 @@ void kiln_reader_free(kiln_reader *reader)
     pthread_cond_broadcast(&reader->room);
     pthread_mutex_unlock(&reader->lock);
     for (int i = 0; i < reader->thread_count; i++)
-        pthread_join(reader->threads[i], NULL);
+        pthread_join(reader->threads[i], nullptr);
     for (size_t i = 0; reader->slots && i < reader->ahead; i++)
         kiln_image_free(&reader->slots[i].image);
     pthread_cond_destroy(&reader->room);

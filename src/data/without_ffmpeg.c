@@ -11,62 +11,51 @@ static kiln_status refuse(const char *what, kiln_error *err)
                      what);
 }
 
-kiln_status kiln_decode_ffmpeg(kiln_decoding *job, const char *name, kiln_error *err)
+kiln_status kiln_decode_ffmpeg(kiln_decoding *, const char *name, kiln_error *err)
 {
-    (void)job;
     const kiln_status status = refuse(name, err);
     kiln_error_prefix(err, "unlike JPEG and PNG, ");
     return status;
 }
 
-kiln_status kiln_video_open(const char *source, const kiln_video_options *options, kiln_video **out,
+kiln_status kiln_video_open(const char *, const kiln_video_options *, kiln_video **out,
                             kiln_error *err)
 {
-    (void)source, (void)options;
-    *out = NULL;
+    *out = nullptr;
     return refuse("video", err);
 }
 
-void kiln_video_free(kiln_video *video)
+void kiln_video_free(kiln_video *)
 {
-    (void)video;
 }
 
-kiln_video_info kiln_video_describe(const kiln_video *video)
+kiln_video_info kiln_video_describe(const kiln_video *)
 {
-    (void)video;
-    return (kiln_video_info){0};
+    return (kiln_video_info){};
 }
 
-kiln_status kiln_video_next(kiln_video *video, kiln_video_frame *out, kiln_error *err)
+kiln_status kiln_video_next(kiln_video *, kiln_video_frame *out, kiln_error *err)
 {
-    (void)video;
-    *out = (kiln_video_frame){0};
+    *out = (kiln_video_frame){};
     return refuse("video", err);
 }
 
-kiln_status kiln_video_writer_create(const char *path, double rate, kiln_video_writer **out,
-                                     kiln_error *err)
+kiln_status kiln_video_writer_create(const char *, double, kiln_video_writer **out, kiln_error *err)
 {
-    (void)path, (void)rate;
-    *out = NULL;
+    *out = nullptr;
     return refuse("video", err);
 }
 
-kiln_status kiln_video_writer_add(kiln_video_writer *writer, const kiln_image *image,
-                                  double seconds, kiln_error *err)
+kiln_status kiln_video_writer_add(kiln_video_writer *, const kiln_image *, double, kiln_error *err)
 {
-    (void)writer, (void)image, (void)seconds;
     return refuse("video", err);
 }
 
-kiln_status kiln_video_writer_finish(kiln_video_writer *writer, kiln_error *err)
+kiln_status kiln_video_writer_finish(kiln_video_writer *, kiln_error *err)
 {
-    (void)writer;
     return refuse("video", err);
 }
 
-void kiln_video_writer_free(kiln_video_writer *writer)
+void kiln_video_writer_free(kiln_video_writer *)
 {
-    (void)writer;
 }

@@ -56,7 +56,7 @@ static kiln_status load_weights(kiln_model *model, const kiln_source *source,
     KILN_TRY(kiln_params_allocate(&model->params, err));
     if (path) KILN_TRY(kiln_darknet_read_weights(model, path, options, err));
     kiln_darknet_initialise(model, options);
-    kiln_params_changed(&model->params, NULL);
+    kiln_params_changed(&model->params, nullptr);
     return KILN_OK;
 }
 
@@ -87,7 +87,7 @@ static kiln_status load(kiln_model *model, const char *name, const kiln_model_op
         return kiln_fail(err, KILN_INVALID,
                          "%s says how its images are prepared; --preprocess is for ONNX models",
                          source.cfg.text);
-    model->built_in = source.text != NULL;
+    model->built_in = source.text != nullptr;
     KILN_TRY(kiln_darknet_load(source.cfg.text, source.text, options, adaptation, model, err));
     KILN_TRY(load_names(model, &source, options->names, adaptation, err));
     return load_weights(model, &source, options, err);
@@ -97,12 +97,12 @@ kiln_status kiln_model_load_adapted(const char *source, const kiln_model_options
                                     const kiln_adaptation *adaptation, kiln_model **out,
                                     kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_model *model = calloc(1, sizeof *model);
     if (!model) return kiln_out_of_memory(err);
     kiln_params_init(&model->params);
-    const kiln_status status = load(model, source, options ? options : &(kiln_model_options){0},
-                                    adaptation ? adaptation : &(kiln_adaptation){0}, err);
+    const kiln_status status = load(model, source, options ? options : &(kiln_model_options){},
+                                    adaptation ? adaptation : &(kiln_adaptation){}, err);
     if (status)
         kiln_model_free(model);
     else
@@ -113,7 +113,7 @@ kiln_status kiln_model_load_adapted(const char *source, const kiln_model_options
 kiln_status kiln_model_load(const char *source, const kiln_model_options *options, kiln_model **out,
                             kiln_error *err)
 {
-    return kiln_model_load_adapted(source, options, NULL, out, err);
+    return kiln_model_load_adapted(source, options, nullptr, out, err);
 }
 
 void kiln_model_free(kiln_model *model)
@@ -159,7 +159,7 @@ const kiln_layer_info *kiln_model_layers(const kiln_model *model)
 kiln_status kiln_model_build(const kiln_model *model, kiln_graph *g,
                              const kiln_build_request *request, kiln_built *out, kiln_error *err)
 {
-    *out = (kiln_built){0};
+    *out = (kiln_built){};
     if (!g->status) model->format->build(model, g, request, out);
     return kiln_graph_check(g, err);
 }
@@ -169,5 +169,5 @@ void kiln_built_release(kiln_built *built)
     free(built->layers);
     free(built->other_outputs.items);
     free(built->tracked.items);
-    *built = (kiln_built){0};
+    *built = (kiln_built){};
 }

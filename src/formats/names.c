@@ -7,7 +7,7 @@ enum { NUMBER_ROOM = 12 };
 
 kiln_status kiln_names_copy(const char *const *names, int count, const char ***out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     size_t bytes = 1 + count * (sizeof *names + NUMBER_ROOM);
     for (int i = 0; names && i < count; i++) {
         if (strpbrk(names[i], "\r\n") || !kiln_is_utf8(names[i]))
@@ -31,7 +31,7 @@ kiln_status kiln_names_copy(const char *const *names, int count, const char ***o
 kiln_status kiln_name_lines_open(const char *path, int classes, kiln_name_lines *out,
                                  kiln_error *err)
 {
-    *out = (kiln_name_lines){0};
+    *out = (kiln_name_lines){};
     KILN_TRY(kiln_lines_open(path, &out->file, err));
     size_t through_last = 0;
     for (char *line; (line = kiln_lines_next(&out->file));) {
@@ -56,7 +56,7 @@ void kiln_name_lines_close(kiln_name_lines *names)
 
 kiln_status kiln_names_read(const char *path, int classes, const char ***out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_name_lines names;
     kiln_status status = kiln_name_lines_open(path, classes, &names, err);
     const char **lines = names.lines.items;

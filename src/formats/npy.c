@@ -94,7 +94,7 @@ static void decode_element(const header *type, const uint8_t *bytes, size_t widt
     union {
         uint64_t whole;
         double real;
-    } bits = {0};
+    } bits = {};
     for (int i = 0; i < size; i++)
         bits.whole = bits.whole << 8 | bytes[type->big_endian ? i : size - 1 - i];
     if (type->kind == 'i') bits.whole = (uint64_t)((int64_t)(bits.whole << spare) >> spare);
@@ -139,7 +139,7 @@ static kiln_status decode(char *bytes, size_t size, kiln_view *out, kiln_error *
 
 kiln_status kiln_npy_read_view(const char *path, kiln_view *out, kiln_error *err)
 {
-    *out = (kiln_view){0};
+    *out = (kiln_view){};
     char *bytes;
     size_t size;
     KILN_TRY(kiln_file_read(path, &bytes, &size, err));
@@ -151,11 +151,11 @@ kiln_status kiln_npy_read_view(const char *path, kiln_view *out, kiln_error *err
 
 kiln_status kiln_npy_read(const char *path, kiln_array *out, kiln_error *err)
 {
-    *out = (kiln_array){0};
+    *out = (kiln_array){};
     kiln_view read;
     KILN_TRY(kiln_npy_read_view(path, &read, err));
     const int64_t count = kiln_count(&read);
-    float *values = count ? malloc(count * sizeof *values) : NULL;
+    float *values = count ? malloc(count * sizeof *values) : nullptr;
     for (int64_t i = 0; values && i < count; i++)
         values[i] = (float)kiln_load(&read, i);
     free(read.data);

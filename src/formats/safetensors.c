@@ -34,7 +34,7 @@ static json_t *describe_tensor(const kiln_view *view, size_t begin, size_t end)
     for (int axis = 0; axis < view->shape.rank; axis++) {
         if (json_array_append_new(shape, json_integer(view->shape.dims[axis])) == 0) continue;
         json_decref(shape);
-        return NULL;
+        return nullptr;
     }
     return json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_names[view->dtype], "shape", shape,
                      "data_offsets", (json_int_t)begin, (json_int_t)end);
@@ -188,7 +188,7 @@ static kiln_status parse(kiln_safetensors *file, size_t size, kiln_error *err)
 
 kiln_status kiln_safetensors_open(const char *path, kiln_safetensors **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_safetensors *file = calloc(1, sizeof *file);
     if (!file) return kiln_out_of_memory(err);
     size_t size;
@@ -220,7 +220,7 @@ const kiln_view *kiln_safetensors_tensor(const kiln_safetensors *file, const cha
 {
     for (size_t i = 0; i < file->tensors.count; i++)
         if (strcmp(file->tensors.items[i].name, name) == 0) return &file->tensors.items[i].view;
-    return NULL;
+    return nullptr;
 }
 
 const char *kiln_safetensors_metadata(const kiln_safetensors *file, const char *key)

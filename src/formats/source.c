@@ -30,7 +30,7 @@ static kiln_status not_found(const char *name, kiln_error *err)
 
 kiln_status kiln_source_find(const char *name, kiln_source *out, kiln_error *err)
 {
-    *out = (kiln_source){0};
+    *out = (kiln_source){};
     KILN_TRY(kiln_path_format(&out->cfg, err, kiln_is_folder(name) ? "%s/model.cfg" : "%s", name));
     if (kiln_is_file(out->cfg.text)) return beside_cfg(out, err);
     for (const kiln_built_in *model = kiln_built_ins; model->name; model++) {

@@ -16,14 +16,14 @@ static kiln_status send(const kiln_view *host, kiln_device *device, kiln_tensor 
 kiln_status kiln_tensor_load_npy(const char *path, kiln_device *device, kiln_tensor **out,
                                  kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_view host;
     KILN_TRY(kiln_npy_read_view(path, &host, err));
     const kiln_status status = send(&host, device, out, err);
     free(host.data);
     if (!status) return KILN_OK;
     kiln_tensor_free(*out);
-    *out = NULL;
+    *out = nullptr;
     return status;
 }
 
@@ -42,7 +42,7 @@ kiln_status kiln_tensors_load(const char *safetensors_path, kiln_device *device,
                               kiln_named_tensor *tensors, int count, kiln_error *err)
 {
     for (int i = 0; i < count; i++)
-        tensors[i].tensor = NULL;
+        tensors[i].tensor = nullptr;
     kiln_safetensors *file;
     kiln_status status = kiln_safetensors_open(safetensors_path, &file, err);
     for (int i = 0; !status && i < count; i++) {
@@ -54,7 +54,7 @@ kiln_status kiln_tensors_load(const char *safetensors_path, kiln_device *device,
     kiln_safetensors_close(file);
     for (int i = 0; status && i < count; i++) {
         kiln_tensor_free(tensors[i].tensor);
-        tensors[i].tensor = NULL;
+        tensors[i].tensor = nullptr;
     }
     return status;
 }
@@ -71,7 +71,7 @@ kiln_status kiln_tensors_save(const char *safetensors_path, const kiln_named_ten
         status = kiln_tensor_fetch(tensors[i].tensor, tensors[i].tensor->view.dtype, &views[i].view,
                                    err);
     }
-    if (!status) status = kiln_safetensors_write(safetensors_path, views, count, NULL, 0, err);
+    if (!status) status = kiln_safetensors_write(safetensors_path, views, count, nullptr, 0, err);
     for (int i = 0; i < count; i++)
         free(views[i].view.data);
     free(views);

@@ -21,7 +21,7 @@ void kiln_graph_release(kiln_graph *g)
     free(g->nodes.items);
     free(g->inputs.items);
     free(g->outputs.items);
-    *g = (kiln_graph){0};
+    *g = (kiln_graph){};
 }
 
 #define CLONE(list)                                                                                \
@@ -113,7 +113,7 @@ int64_t kiln_dim(const kiln_graph *g, kiln_value value, int axis)
 kiln_node *kiln_producer(const kiln_graph *g, kiln_value value)
 {
     const kiln_value_info info = kiln_info_of(g, value);
-    return info.origin == KILN_COMPUTED && info.index >= 0 ? &g->nodes.items[info.index] : NULL;
+    return info.origin == KILN_COMPUTED && info.index >= 0 ? &g->nodes.items[info.index] : nullptr;
 }
 
 kiln_value kiln_keep_wide(kiln_graph *g, kiln_value value)
@@ -131,7 +131,7 @@ kiln_value kiln_keep_precise(kiln_graph *g, kiln_value value)
 static kiln_view view_of(const kiln_graph *g, kiln_value value)
 {
     const kiln_value_info info = kiln_info_of(g, value);
-    return kiln_view_native(NULL, info.dtype, &info.shape, 0);
+    return kiln_view_native(nullptr, info.dtype, &info.shape, 0);
 }
 
 kiln_call kiln_graph_call(const kiln_graph *g, const kiln_node *node)

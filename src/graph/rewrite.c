@@ -6,7 +6,7 @@
 int *kiln_count_readers(const kiln_graph *g)
 {
     int *readers = calloc(g->values.count, sizeof *readers);
-    if (!readers) return NULL;
+    if (!readers) return nullptr;
     for (size_t n = 0; n < g->nodes.count; n++)
         for (int i = 0; i < KILN_MAX_INPUTS; i++)
             readers[g->nodes.items[n].in[i]]++;

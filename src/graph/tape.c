@@ -9,7 +9,7 @@
 
 kiln_status kiln_tape_create(kiln_tape **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_tape *tape = calloc(1, sizeof *tape);
     if (!tape) return kiln_out_of_memory(err);
     kiln_graph_init(&tape->graph);

@@ -184,7 +184,7 @@ kiln_var kiln_var_transpose(kiln_var x, const int *order)
 
 kiln_var kiln_var_concat(const kiln_var *parts, int count, int axis)
 {
-    if (count < 1) return (kiln_var){0};
+    if (count < 1) return (kiln_var){};
     const kiln_var first = parts[0];
     kiln_graph *g = KILN_GRAPH_OF(first);
     kiln_value *values = calloc(count, sizeof *values);

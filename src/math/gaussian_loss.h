@@ -39,7 +39,7 @@ KILN_INLINE void kiln_teach_gaussian(kiln_lesson *l, const kiln_label *labels, i
 {
     const kiln_yolo_loss *loss = l->loss;
     const kiln_head *head = l->p.head;
-    float doubts[4] = {0}, *objectness = &l->deltas[KILN_FIELD_OBJECTNESS];
+    float doubts[4] = {}, *objectness = &l->deltas[KILN_FIELD_OBJECTNESS];
     int nearest = 0;
     const float best = kiln_best_fit(l->box, labels, count, &nearest);
     *objectness = -loss->obj_normalizer * l->objectness;

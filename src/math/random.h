@@ -31,7 +31,7 @@ KILN_INLINE kiln_random kiln_random_stream(uint64_t seed, kiln_purpose purpose, 
 {
     const kiln_random stream = {{{(uint32_t)seed, (uint32_t)(seed >> 32)}},
                                 {{0, sample, step, (uint32_t)purpose}},
-                                {{0}},
+                                {{}},
                                 0};
     return stream;
 }

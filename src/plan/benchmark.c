@@ -43,7 +43,7 @@ kiln_status kiln_plan_on_noise(const kiln_graph *g, kiln_params *params, kiln_de
 {
     KILN_TRY(kiln_plan_create(g, params, device, options, out, err));
     KILN_TRY(kiln_require_room(device, kiln_plan_bytes(*out), err));
-    KILN_TRY(kiln_plan_allocate(*out, NULL, err));
+    KILN_TRY(kiln_plan_allocate(*out, nullptr, err));
     for (size_t i = 0; i < g->inputs.count; i++) {
         if (kiln_info_of(g, g->inputs.items[i]).dtype != KILN_F32) continue;
         const kiln_view input = kiln_plan_input(*out, (int)i);
@@ -58,13 +58,13 @@ kiln_status kiln_time_graph(const kiln_graph *g, kiln_params *params, kiln_devic
                             const kiln_run_options *options, bool learning, unsigned extras,
                             kiln_timing *out, kiln_error *err)
 {
-    const kiln_run_options run = options ? *options : (kiln_run_options){0};
+    const kiln_run_options run = options ? *options : (kiln_run_options){};
     kiln_plan_options plan_options = {.learning = learning, .tuning = run.tuning};
     /* Nothing learns from these gradients, so they may be in f16 if that is asked for. */
     KILN_TRY(kiln_device_dtype(device, run.precision,
                                learning && run.precision == KILN_PRECISION_AUTO,
                                &plan_options.dtype, err));
-    kiln_plan *plan = NULL;
+    kiln_plan *plan = nullptr;
     kiln_status status = kiln_plan_on_noise(g, params, device, &plan_options, &plan, err);
     if (!status) status = kiln_time_plan(plan, extras, out, err);
     kiln_plan_free(plan);
@@ -106,5 +106,5 @@ void kiln_timing_free(kiln_timing *timing)
 {
     free(timing->kernels);
     free(timing->checks);
-    *timing = (kiln_timing){0};
+    *timing = (kiln_timing){};
 }

@@ -27,7 +27,7 @@ typedef struct option {
 static void weigh_from(const kiln_plan *plan, const int *readers, option *first, const option *end)
 {
     const kiln_device *device = plan->device;
-    kiln_chain chain = {0};
+    kiln_chain chain = {};
     first->saving = first[1].saving;
     for (const option *o = first; o < end && chain.length < KILN_LONGEST_CHAIN; o++) {
         if (packs_late(o->step) || (o > first && !feeds_only(plan, readers, o[-1].step, o->step)))

@@ -72,7 +72,7 @@ static double typical_size(const kiln_view *view)
 static kiln_status size_of_terms(kiln_device *device, const kiln_call *call, int operand,
                                  double *size, kiln_error *err)
 {
-    const kiln_view *terms = NULL;
+    const kiln_view *terms = nullptr;
     bool summed = false;
     if (call->op == KILN_OP_NORM_SUMS || call->op == KILN_OP_NORM_GRAD) {
         terms = &call->in[KILN_NORM_DY];
@@ -135,7 +135,7 @@ static void compare(const kiln_view *got, const kiln_view *expected, double tole
 static kiln_status judge(kiln_device *device, kiln_call *call, kiln_call *reference, int operand,
                          kiln_kernel_check *verdict, kiln_error *err)
 {
-    kiln_view got = {0}, expected = {0};
+    kiln_view got = {}, expected = {};
     double terms = 0;
     kiln_status status = fetch(device, operand_of(call, operand), &got, err);
     if (!status) status = fetch(device, operand_of(reference, operand), &expected, err);
@@ -175,7 +175,7 @@ static kiln_status check_launch(kiln_device *device, kiln_launch launch, kiln_ke
     reference.tactic = offers.tactics[offers.count - 1];
     const bool differs = reference.tactic.kernel != launch.tactic.kernel;
 
-    kiln_buffer copies[OPERANDS] = {{0}};
+    kiln_buffer copies[OPERANDS] = {{}};
     kiln_status status = differs ? run_reference(device, &reference, copies, err) : KILN_OK;
     if (!status) status = kiln_invoke(device, launch.tactic.kernel->pack, &launch, err);
     if (!status) status = kiln_invoke(device, launch.tactic.kernel->run, &launch, err);

@@ -70,9 +70,9 @@ kiln_status kiln_choose_kernels(kiln_plan *plan, kiln_error *err)
     /* Alone, a CPU kernel finds its filters in the cache, which in a network it does not; and a
      * choice that depended on timing would make the rounding of a run depend on it too. */
     const kiln_tuning tuning = device->backend->is_host ? KILN_TUNE_NEVER : plan->options.tuning;
-    kiln_tuning_cache cache = {0};
+    kiln_tuning_cache cache = {};
     if (tuning != KILN_TUNE_NEVER) kiln_tuning_cache_open(&cache, device);
-    kiln_buffer memory = {0};
+    kiln_buffer memory = {};
     kiln_status status = KILN_OK;
     kiln_offers offers;
     for (size_t s = 0; s < plan->steps.count && !status; s++) {

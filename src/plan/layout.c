@@ -7,7 +7,7 @@
 kiln_view kiln_own_view(const kiln_backend *backend, const kiln_value_info *info)
 {
     const bool padded = info->shape.rank == 4 && !info->wide;
-    return kiln_view_native(NULL, info->dtype, &info->shape,
+    return kiln_view_native(nullptr, info->dtype, &info->shape,
                             padded ? backend->pitch(info->shape.dims[1]) : 0);
 }
 

@@ -8,7 +8,7 @@
 static int *count_readers(kiln_graph *g)
 {
     kiln_graph_tidy(g);
-    if (g->status) return NULL;
+    if (g->status) return nullptr;
     int *readers = kiln_count_readers(g);
     if (!readers) kiln_graph_fail(g, KILN_NO_MEMORY, "out of host memory");
     return readers;
@@ -117,7 +117,7 @@ void kiln_chain_pools(kiln_graph *g)
     /* The widest goes first, so that the narrower ones still read the map itself. */
     while (readers) {
         kiln_node *const end = g->nodes.items + g->nodes.count;
-        kiln_node *wide = NULL, *narrow = NULL;
+        kiln_node *wide = nullptr, *narrow = nullptr;
         for (kiln_node *a = g->nodes.items; a < end; a++)
             for (kiln_node *b = g->nodes.items;
                  reach_of(a) && !(a->out[1] && readers[a->out[1]]) && b < end; b++)

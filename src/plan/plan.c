@@ -73,7 +73,7 @@ static kiln_status compile(kiln_plan *plan, kiln_error *err)
 kiln_status kiln_plan_create(const kiln_graph *graph, kiln_params *params, kiln_device *device,
                              const kiln_plan_options *options, kiln_plan **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     KILN_TRY(kiln_graph_check(graph, err));
     kiln_plan *plan = calloc(1, sizeof *plan);
     if (!plan) return kiln_out_of_memory(err);
@@ -92,7 +92,7 @@ void kiln_plan_free(kiln_plan *plan)
 {
     if (!plan) return;
     kiln_device *device = plan->device;
-    kiln_device_finish(device, NULL);
+    kiln_device_finish(device, nullptr);
     if (plan->recording) device->backend->free_recording(device->context, plan->recording);
     for (size_t s = 0; s < plan->steps.count; s++)
         kiln_event_release(&plan->steps.items[s].done);
@@ -132,7 +132,7 @@ size_t kiln_plan_arena_bytes(const kiln_plan *plan)
 size_t kiln_plan_bytes(const kiln_plan *plan)
 {
     return plan->arena_bytes + plan->lasting_bytes + plan->exposed.bytes +
-           house_exposed(plan, NULL);
+           house_exposed(plan, nullptr);
 }
 
 kiln_status kiln_plan_allocate(kiln_plan *plan, void *arena, kiln_error *err)
@@ -146,7 +146,7 @@ kiln_status kiln_plan_allocate(kiln_plan *plan, void *arena, kiln_error *err)
         KILN_TRY(kiln_buffer_zeroed(device, KILN_DEVICE_MEMORY, plan->lasting_bytes, &plan->lasting,
                                     err));
     if (!plan->exposed.data)
-        KILN_TRY(kiln_buffer_zeroed(device, KILN_DEVICE_MEMORY, house_exposed(plan, NULL),
+        KILN_TRY(kiln_buffer_zeroed(device, KILN_DEVICE_MEMORY, house_exposed(plan, nullptr),
                                     &plan->exposed, err));
     house_exposed(plan, plan->exposed.data);
     if (!arena)

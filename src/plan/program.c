@@ -46,7 +46,7 @@ static kiln_status compile(kiln_program *program, const kiln_tape *tape, const k
     }
     const kiln_plan_options options = {KILN_F32, .tuning = tuning};
     const kiln_status status =
-        kiln_plan_create(&g, NULL, program->device, &options, &program->plan, err);
+        kiln_plan_create(&g, nullptr, program->device, &options, &program->plan, err);
     kiln_graph_release(&g);
     KILN_TRY(status);
 
@@ -55,17 +55,17 @@ static kiln_status compile(kiln_program *program, const kiln_tape *tape, const k
         kiln_plan_bind_input(program->plan, 1 + i, program);
     for (int i = 0; i < program->outputs; i++)
         kiln_plan_bind_output(program->plan, i, program);
-    return kiln_plan_allocate(program->plan, NULL, err);
+    return kiln_plan_allocate(program->plan, nullptr, err);
 }
 
 kiln_status kiln_program_create(const kiln_tape *tape, const kiln_var *outputs, int count,
                                 kiln_device *device, const kiln_program_options *options,
                                 kiln_program **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     KILN_TRY(kiln_tape_check(tape, err));
     if (count < 1) return kiln_fail(err, KILN_INVALID, "a program needs an output");
-    const kiln_program_options chosen = options ? *options : (kiln_program_options){0};
+    const kiln_program_options chosen = options ? *options : (kiln_program_options){};
     kiln_program *program = calloc(1, sizeof *program);
     if (!program) return kiln_out_of_memory(err);
     *program = (kiln_program){device,

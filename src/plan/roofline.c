@@ -9,8 +9,8 @@ static kiln_status time_step(kiln_graph *g, kiln_params *params, kiln_device *de
                              kiln_error *err)
 {
     enum { ROUNDS = 5 };
-    kiln_plan *plan = NULL;
-    kiln_timing timing = {0};
+    kiln_plan *plan = nullptr;
+    kiln_timing timing = {};
     kiln_status status = kiln_plan_on_noise(g, params, device, options, &plan, err);
     for (int round = 0; !status && round < ROUNDS; round++)
         status = kiln_plan_time_kernels(plan, &timing, err);
@@ -53,19 +53,19 @@ static kiln_status time_copy(kiln_device *device, const kiln_plan_options *optio
     kiln_graph g;
     kiln_graph_init(&g);
     kiln_graph_output(&g, kiln_copy(&g, kiln_graph_input(&g, KILN_F32, shape), KILN_F32, shape));
-    return time_step(&g, NULL, device, options, out, err);
+    return time_step(&g, nullptr, device, options, out, err);
 }
 
 kiln_status kiln_measure_roofline(kiln_device *device, kiln_dtype dtype, kiln_tuning tuning,
                                   kiln_roofline *out, kiln_error *err)
 {
-    *out = (kiln_roofline){0};
+    *out = (kiln_roofline){};
     if (dtype != KILN_F32 &&
         !(device->backend->narrows && (dtype == KILN_F16 || dtype == KILN_BF16)))
         return kiln_fail(err, KILN_UNSUPPORTED, "%s has no fast kernels for %s",
                          kiln_device_describe(device).id, kiln_dtype_name(dtype));
     const kiln_plan_options options = {.dtype = dtype, .tuning = tuning};
-    kiln_kernel_time product = {0}, copy = {0};
+    kiln_kernel_time product = {}, copy = {};
     kiln_params params;
     kiln_params_init(&params);
     const kiln_status status = time_product(device, &options, &params, &product, err);

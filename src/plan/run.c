@@ -129,13 +129,13 @@ kiln_status kiln_plan_run(kiln_plan *plan, kiln_error *err)
 {
     const kiln_backend *backend = plan->device->backend;
     void *context = plan->device->context;
-    float *parameters = NULL;
-    KILN_TRY(kiln_plan_allocate(plan, NULL, err));
+    float *parameters = nullptr;
+    KILN_TRY(kiln_plan_allocate(plan, nullptr, err));
     if (plan->params) KILN_TRY(kiln_params_send(plan->params, plan->device, &parameters, err));
     if (!plan->addressed) {
         address(plan, parameters);
         if (plan->recording) backend->free_recording(context, plan->recording);
-        plan->recording = NULL;
+        plan->recording = nullptr;
     }
     const uint64_t version = plan->params ? plan->params->version : 1;
     if (version != plan->params_version)

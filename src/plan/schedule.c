@@ -27,7 +27,7 @@ static void add_step(kiln_plan *plan, int number, const kiln_clock *needs, kiln_
 {
     kiln_step *steps = plan->steps.items, *step = &steps[number - 1];
     const int lane = step->launch.lane = choose_lane(needs, tails, plan->lanes);
-    step->awaits = step->after = (kiln_clock){{0}};
+    step->awaits = step->after = (kiln_clock){{}};
     if (tails->step[lane]) step->after = steps[tails->step[lane] - 1].after;
     step->after.step[lane] = tails->step[lane];
     for (int other = 0; other < plan->lanes; other++) {
@@ -50,12 +50,12 @@ kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err)
     for (size_t n = 0; n < g->nodes.count; n++)
         if (kiln_op_of(g->nodes.items[n].op)->changed_inputs) plan->lanes = 1;
 
-    kiln_clock *ready = calloc(g->values.count, sizeof *ready), tails = {{0}};
+    kiln_clock *ready = calloc(g->values.count, sizeof *ready), tails = {{}};
     if (!ready) return kiln_out_of_memory(err);
     int number = 0;
     for (size_t n = 0; n < g->nodes.count; n++) {
         const kiln_node *node = &g->nodes.items[n];
-        kiln_clock clock = {{0}};
+        kiln_clock clock = {{}};
         for (int i = 0; i < KILN_MAX_INPUTS; i++)
             merge(&clock, &ready[node->in[i]]);
         if (!plan->is_view[n] && !plan->steps.items[number++].constant) {

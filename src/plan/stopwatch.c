@@ -36,7 +36,7 @@ static kiln_status sample(kiln_device *device, kiln_work *work, void *argument, 
 kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument, double budget_ms,
                            kiln_timing *out, kiln_error *err)
 {
-    kiln_event events[2] = {{0}};
+    kiln_event events[2] = {{}};
     double times[MOST_SAMPLES], estimate = 1;
     kiln_status status = sample(device, work, argument, 1, events, &estimate, err);
     const int calls = (int)KILN_MAX(1, KILN_MIN(budget_ms / MOST_SAMPLES / (estimate + 1e-4), 20));
@@ -86,7 +86,7 @@ static kiln_status time_launch(kiln_device *device, const kiln_launch *launch, d
         KILN_TRY(backend->record(device->context, repeat, &r, &recording, err));
         r.recording = recording;
     }
-    kiln_timing timing = {0};
+    kiln_timing timing = {};
     const kiln_status status = kiln_time_work(device, repeat, &r, budget_ms, &timing, err);
     if (r.recording) backend->free_recording(device->context, r.recording);
     out->ms = timing.ms / r.count;
@@ -97,7 +97,7 @@ static kiln_status time_launch(kiln_device *device, const kiln_launch *launch, d
 kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
                              double *ms, kiln_error *err)
 {
-    kiln_kernel_time time = {0};
+    kiln_kernel_time time = {};
     const kiln_status status = time_launch(device, launch, budget_ms, &time, err);
     *ms = time.ms;
     return status;

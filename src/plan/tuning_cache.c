@@ -46,16 +46,17 @@ void kiln_tuning_cache_open(kiln_tuning_cache *cache, kiln_device *device)
     const kiln_device_info info = kiln_device_describe(device);
     const uint64_t kind =
         mix(mix(HASH_START, info.name, strlen(info.name)), info.details, strlen(info.details));
-    if (kiln_path_format(&cache->path, NULL,
+    if (kiln_path_format(&cache->path, nullptr,
                          "%s%s/kiln/kernels-" KILN_VERSION "-%016" PRIx64 ".txt",
                          has_xdg ? xdg : home, has_xdg ? "" : "/.cache", kind))
         cache->path.text[0] = 0;
 
     kiln_lines lines;
-    if (kiln_lines_open(cache->path.text, &lines, NULL)) return;
+    if (kiln_lines_open(cache->path.text, &lines, nullptr)) return;
     for (char *line; (line = kiln_lines_next(&lines));) {
         const uint64_t call = strtoull(line, &line, 16);
-        if (!KILN_PUSH(cache->entries, (kiln_tuning_entry){call, strtoull(line, NULL, 16)})) break;
+        if (!KILN_PUSH(cache->entries, (kiln_tuning_entry){call, strtoull(line, nullptr, 16)}))
+            break;
     }
     cache->stored = cache->entries.count;
     kiln_lines_close(&lines);
@@ -67,12 +68,12 @@ void kiln_tuning_cache_close(kiln_tuning_cache *cache)
     kiln_output file;
     if (cache->entries.count > cache->stored && folder.text[0]) {
         *strrchr(folder.text, '/') = 0;
-        if (!kiln_make_folder(folder.text, NULL) &&
-            !kiln_output_open(cache->path.text, &file, NULL)) {
+        if (!kiln_make_folder(folder.text, nullptr) &&
+            !kiln_output_open(cache->path.text, &file, nullptr)) {
             for (size_t i = 0; i < cache->entries.count; i++)
                 fprintf(file.stream, "%016" PRIx64 " %016" PRIx64 "\n",
                         cache->entries.items[i].call, cache->entries.items[i].tactic);
-            kiln_output_commit(&file, NULL);
+            kiln_output_commit(&file, nullptr);
         }
     }
     free(cache->entries.items);

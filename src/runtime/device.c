@@ -42,7 +42,7 @@ static kiln_status open_on(const kiln_backend *backend, int index, int threads, 
                          index, count, count == 1 ? "" : "s");
     kiln_device *device = calloc(1, sizeof *device);
     if (!device) return kiln_out_of_memory(err);
-    *device = (kiln_device){backend, NULL, index, threads ? threads : kiln_usable_cores(), 1};
+    *device = (kiln_device){backend, nullptr, index, threads ? threads : kiln_usable_cores(), 1};
     const char *debug = getenv("KILN_DEBUG");
     device->debugs = debug && strcmp(debug, "1") == 0;
     const kiln_status status = backend->open(index, device->threads, &device->context, err);
@@ -63,18 +63,18 @@ static kiln_status open_cuda(int index, int threads, kiln_device **out, kiln_err
 
 kiln_status kiln_device_open(const char *id, int threads, kiln_device **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (threads < 0 || threads > 1024)
         return kiln_fail(err, KILN_INVALID, "the number of threads must be from 1 to 1024, not %d",
                          threads);
     const bool automatic = !id || strcmp(id, "auto") == 0;
-    if (automatic && open_cuda(0, threads, out, NULL) == KILN_OK) return KILN_OK;
+    if (automatic && open_cuda(0, threads, out, nullptr) == KILN_OK) return KILN_OK;
     if (automatic || strcmp(id, "cpu") == 0)
         return open_on(kiln_cpu_backend(), 0, threads, out, err);
     if (strcmp(id, "cuda") == 0) return open_cuda(0, threads, out, err);
     const size_t digits = strncmp(id, "cuda:", 5) == 0 ? strspn(id + 5, "0123456789") : 0;
     if (digits > 0 && digits < 5 && !id[5 + digits])
-        return open_cuda((int)strtol(id + 5, NULL, 10), threads, out, err);
+        return open_cuda((int)strtol(id + 5, nullptr, 10), threads, out, err);
     return kiln_fail(err, KILN_INVALID, "\"%s\" is not a device; use auto, cpu, cuda or cuda:N",
                      id);
 }
@@ -85,7 +85,7 @@ kiln_status kiln_device_open_in_turn(const char *id, int turn, int threads, kiln
     const kiln_backend *cuda;
     int gpus;
     const bool any_gpu = !id || strcmp(id, "auto") == 0 || strcmp(id, "cuda") == 0;
-    if (!any_gpu || load_cuda(&cuda, NULL) || cuda->count(&gpus, NULL) || gpus < 2)
+    if (!any_gpu || load_cuda(&cuda, nullptr) || cuda->count(&gpus, nullptr) || gpus < 2)
         return kiln_device_open(id, threads, out, err);
     char chosen[16];
     kiln_format(chosen, sizeof chosen, "cuda:%d", turn % gpus);
@@ -107,7 +107,7 @@ void kiln_device_free(kiln_device *device)
 
 kiln_device_info kiln_device_describe(kiln_device *device)
 {
-    kiln_device_info info = {0};
+    kiln_device_info info = {};
     device->backend->describe(device->context, &info);
     return info;
 }
@@ -128,8 +128,8 @@ int kiln_device_list(kiln_device_info *out, int capacity, kiln_error *why_no_gpu
 {
     kiln_error_set(why_no_gpu, "%s", "");
     int count = 0;
-    for (kiln_device *device = NULL; count < capacity; kiln_device_free(device)) {
-        kiln_error *err = count <= 1 ? why_no_gpu : NULL;
+    for (kiln_device *device = nullptr; count < capacity; kiln_device_free(device)) {
+        kiln_error *err = count <= 1 ? why_no_gpu : nullptr;
         if (count ? open_cuda(count - 1, 0, &device, err)
                   : kiln_device_open("cpu", 0, &device, err))
             break;

@@ -11,7 +11,7 @@ kiln_status kiln_event_record(kiln_device *device, kiln_event **out, kiln_error 
     const kiln_status status = kiln_event_mark(*out, device, 0, err);
     if (!status) return KILN_OK;
     kiln_event_free(*out);
-    *out = NULL;
+    *out = nullptr;
     return status;
 }
 

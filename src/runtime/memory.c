@@ -6,7 +6,7 @@
 kiln_status kiln_buffer_create(kiln_device *device, kiln_memory kind, size_t bytes,
                                kiln_buffer *out, kiln_error *err)
 {
-    *out = (kiln_buffer){0};
+    *out = (kiln_buffer){};
     void *data;
     KILN_TRY(device->backend->allocate(device->context, kind, bytes + KILN_ALIGNMENT, &data, err));
     *out = (kiln_buffer){data, bytes, kind, kiln_device_hold(device)};
@@ -31,7 +31,7 @@ void kiln_buffer_release(kiln_buffer *buffer)
     if (!device) return;
     device->backend->release(device->context, buffer->kind, buffer->data);
     kiln_device_free(device);
-    *buffer = (kiln_buffer){0};
+    *buffer = (kiln_buffer){};
 }
 
 kiln_status kiln_device_copy(kiln_device *device, void *to, const void *from, size_t bytes,
@@ -97,5 +97,5 @@ void kiln_event_release(kiln_event *event)
 {
     if (event->handle) event->device->backend->free_event(event->device->context, event->handle);
     kiln_device_free(event->device);
-    *event = (kiln_event){0};
+    *event = (kiln_event){};
 }

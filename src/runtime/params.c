@@ -56,7 +56,7 @@ static kiln_param_copy *copy_on(kiln_params *params, const kiln_device *device)
 {
     for (size_t i = 0; i < params->copies.count; i++)
         if (params->copies.items[i].buffer.device == device) return &params->copies.items[i];
-    return NULL;
+    return nullptr;
 }
 
 static kiln_status fetch(kiln_params *params, kiln_error *err)
@@ -117,7 +117,7 @@ kiln_status kiln_params_send(kiln_params *params, kiln_device *device, float **b
 void kiln_params_changed(kiln_params *params, const kiln_device *device)
 {
     pthread_mutex_lock(&params->lock);
-    kiln_param_copy *copy = device ? copy_on(params, device) : NULL;
+    kiln_param_copy *copy = device ? copy_on(params, device) : nullptr;
     *(copy ? &copy->version : &params->host_version) = ++params->version;
     pthread_mutex_unlock(&params->lock);
 }

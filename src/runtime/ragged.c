@@ -27,7 +27,7 @@ void kiln_ragged_release(kiln_ragged *ragged)
 {
     kiln_buffer_release(&ragged->host);
     kiln_buffer_release(&ragged->device);
-    *ragged = (kiln_ragged){0};
+    *ragged = (kiln_ragged){};
 }
 
 void *kiln_ragged_append(kiln_ragged *ragged, size_t bytes)

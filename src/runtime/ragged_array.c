@@ -38,7 +38,7 @@ void kiln_ragged_free(kiln_ragged_array *array)
 static kiln_status hand_over(kiln_status status, kiln_ragged_array *array, kiln_ragged_array **out)
 {
     if (status) kiln_ragged_free(array);
-    *out = status ? NULL : array;
+    *out = status ? nullptr : array;
     return status;
 }
 
@@ -92,7 +92,7 @@ static kiln_status adopt(kiln_ragged *block, const kiln_view *parts, int count,
 {
     const char *host_start = block->host.data;
     char *device_start = kiln_ragged_offsets(block);
-    kiln_tensor *host, *device = NULL;
+    kiln_tensor *host, *device = nullptr;
     kiln_status status = kiln_tensor_adopt(&block->host, &host, err);
     if (!status && block->device.data) status = kiln_tensor_adopt(&block->device, &device, err);
     for (int part = 0; !status && part < count; part++) {
@@ -110,7 +110,7 @@ static kiln_status adopt(kiln_ragged *block, const kiln_view *parts, int count,
 static kiln_status pack(kiln_device *device, kiln_dtype dtype, const kiln_row_group *groups,
                         int64_t count, bool grouped, kiln_ragged_array **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     int64_t lengths[PARTS];
     KILN_TRY(measure(groups, count, lengths, err));
     KILN_TRY(kiln_check_tensor_type(dtype, &KILN_SHAPE(lengths[VALUES]), err));
@@ -118,12 +118,12 @@ static kiln_status pack(kiln_device *device, kiln_dtype dtype, const kiln_row_gr
     size_t bytes[PARTS], total = 0;
     for (int part = 0; part < PARTS; part++) {
         parts[part] =
-            kiln_view_dense(NULL, part == VALUES ? dtype : KILN_I64, &KILN_SHAPE(lengths[part]));
+            kiln_view_dense(nullptr, part == VALUES ? dtype : KILN_I64, &KILN_SHAPE(lengths[part]));
         total += bytes[part] = KILN_ROUND_UP(kiln_view_bytes(&parts[part]), KILN_ALIGNMENT);
     }
     kiln_ragged_array *array = calloc(1, sizeof *array);
     if (!array) return kiln_out_of_memory(err);
-    kiln_ragged block = {0};
+    kiln_ragged block = {};
     kiln_status status = kiln_ragged_reset(&block, device, PARTS, total, err);
     if (!status) {
         for (int part = 0; part < PARTS; part++)
@@ -169,7 +169,7 @@ kiln_status kiln_ragged_unpack(kiln_ragged_array *array, kiln_row *rows, kiln_ro
                        starts[r + 1] - starts[r]};
     starts = starts_of(array, outermost(array));
     for (int64_t g = 0; groups && g < info.groups; g++)
-        groups[g] = (kiln_row_group){info.rows ? rows + (starts[g] - starts[0]) : NULL,
+        groups[g] = (kiln_row_group){info.rows ? rows + (starts[g] - starts[0]) : nullptr,
                                      starts[g + 1] - starts[g]};
     return KILN_OK;
 }
@@ -183,7 +183,7 @@ int64_t kiln_ragged_batch_count(const kiln_ragged_array *array, int64_t size)
 kiln_status kiln_ragged_batch(kiln_ragged_array *array, int64_t size, int64_t index,
                               kiln_ragged_array **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (index < 0 || index >= kiln_ragged_batch_count(array, size))
         return kiln_fail(err, KILN_INVALID, "there is no batch %lld among the %lld of size %lld",
                          (long long)index, (long long)kiln_ragged_batch_count(array, size),

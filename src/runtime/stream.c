@@ -12,7 +12,7 @@ struct kiln_stream {
 static kiln_status open_stream(kiln_device *device, bool wraps, void *handle, kiln_stream **out,
                                kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_stream *stream = malloc(sizeof *stream);
     if (!stream) return kiln_out_of_memory(err);
     const kiln_backend *backend = device->backend;
@@ -29,7 +29,7 @@ static kiln_status open_stream(kiln_device *device, bool wraps, void *handle, ki
 
 kiln_status kiln_stream_create(kiln_device *device, kiln_stream **out, kiln_error *err)
 {
-    return open_stream(device, false, NULL, out, err);
+    return open_stream(device, false, nullptr, out, err);
 }
 
 kiln_status kiln_stream_wrap(kiln_device *device, void *cuda_stream, kiln_stream **out,
@@ -42,7 +42,7 @@ void kiln_stream_free(kiln_stream *stream)
 {
     if (!stream) return;
     kiln_device *device = stream->device;
-    if (device->stream == stream) kiln_device_use(device, NULL, NULL);
+    if (device->stream == stream) kiln_device_use(device, nullptr, nullptr);
     if (device->backend->close_stream)
         device->backend->close_stream(device->context, stream->handle);
     kiln_device_free(device);
@@ -60,7 +60,7 @@ kiln_status kiln_device_use(kiln_device *device, kiln_stream *stream, kiln_error
         return kiln_fail(err, KILN_INVALID, "the stream is of another device");
     device->stream = stream;
     if (device->backend->use_stream)
-        device->backend->use_stream(device->context, stream ? &stream->handle : NULL);
+        device->backend->use_stream(device->context, stream ? &stream->handle : nullptr);
     return KILN_OK;
 }
 
@@ -89,5 +89,5 @@ void kiln_range_begin(kiln_device *device, const char *name)
 
 void kiln_range_end(kiln_device *device)
 {
-    kiln_range_begin(device, NULL);
+    kiln_range_begin(device, nullptr);
 }

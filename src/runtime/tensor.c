@@ -32,7 +32,7 @@ static kiln_status make_first(kiln_device *device, kiln_buffer buffer, kiln_view
 static kiln_status allocate(kiln_device *device, kiln_memory kind, bool zeroed, kiln_dtype dtype,
                             kiln_shape shape, kiln_tensor **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     KILN_TRY(kiln_check_tensor_type(dtype, &shape, err));
     kiln_buffer buffer;
     const size_t bytes = (size_t)kiln_shape_count(&shape) * kiln_dtype_size(dtype);
@@ -71,8 +71,8 @@ kiln_status kiln_tensor_reserve(kiln_device *device, kiln_dtype dtype, kiln_shap
 kiln_status kiln_tensor_adopt(kiln_buffer *buffer, kiln_tensor **out, kiln_error *err)
 {
     const kiln_buffer taken = *buffer;
-    *buffer = (kiln_buffer){0};
-    *out = NULL;
+    *buffer = (kiln_buffer){};
+    *out = nullptr;
     return make_first(taken.device, taken,
                       kiln_view_dense(taken.data, KILN_U8, &KILN_SHAPE((int64_t)taken.bytes)), out,
                       err);
@@ -81,14 +81,14 @@ kiln_status kiln_tensor_adopt(kiln_buffer *buffer, kiln_tensor **out, kiln_error
 kiln_status kiln_tensor_wrap(kiln_device *device, kiln_dtype dtype, kiln_shape shape,
                              const int64_t *strides, void *data, kiln_tensor **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     KILN_TRY(kiln_check_tensor_type(dtype, &shape, err));
     if ((!data && kiln_shape_count(&shape)) || (uintptr_t)data % kiln_dtype_size(dtype))
         return kiln_fail(err, KILN_INVALID, "the memory to wrap is NULL or not aligned for %s",
                          kiln_dtype_name(dtype));
     kiln_view view = kiln_view_dense(data, dtype, &shape);
     if (strides) memcpy(view.strides, strides, shape.rank * sizeof *strides);
-    return make_first(device, (kiln_buffer){0}, view, out, err);
+    return make_first(device, (kiln_buffer){}, view, out, err);
 }
 
 kiln_status kiln_tensor_share(const kiln_tensor *tensor, kiln_view view, kiln_tensor **out,
@@ -154,7 +154,7 @@ kiln_status kiln_check_same_shape(const kiln_tensor *a, const kiln_tensor *b, ki
 kiln_status kiln_tensor_slice(kiln_tensor *tensor, int axis, int64_t start, int64_t length,
                               int64_t step, kiln_tensor **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_view view = tensor->view;
     if (axis < 0 || axis >= view.shape.rank)
         return kiln_fail(err, KILN_INVALID, "%s has no axis %d", KILN_SHAPE_TEXT(view), axis);
@@ -176,7 +176,7 @@ kiln_status kiln_tensor_slice(kiln_tensor *tensor, int axis, int64_t start, int6
 kiln_status kiln_tensor_transpose(kiln_tensor *tensor, const int *order, kiln_tensor **out,
                                   kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (!kiln_is_axis_order(order, tensor->view.shape.rank))
         return kiln_fail(err, KILN_INVALID, "a transposition must name each axis once");
     return kiln_tensor_share(tensor, kiln_view_transposed(&tensor->view, order), out, err);
@@ -185,7 +185,7 @@ kiln_status kiln_tensor_transpose(kiln_tensor *tensor, const int *order, kiln_te
 kiln_status kiln_tensor_reshape(kiln_tensor *tensor, kiln_shape shape, kiln_tensor **out,
                                 kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     const kiln_view *old = &tensor->view;
     KILN_TRY(kiln_check_tensor_type(old->dtype, &shape, err));
     if (kiln_shape_count(&shape) != kiln_count(old))

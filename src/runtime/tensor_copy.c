@@ -40,7 +40,7 @@ kiln_status kiln_tensor_compute(kiln_tensor *result, kiln_op_id op, const kiln_a
     launch.tactic = offers.tactics[fast ? 0 : offers.count - 1];
 
     /* Kernels need somewhere to report an overflow, though here it just leaves an infinity. */
-    kiln_buffer flag = {0};
+    kiln_buffer flag = {};
     if (result->view.dtype == KILN_F16)
         KILN_TRY(kiln_buffer_create(device, KILN_DEVICE_MEMORY, sizeof(uint32_t), &flag, err));
     launch.overflow = flag.data;
@@ -64,7 +64,7 @@ static kiln_status convert(kiln_tensor *to, const kiln_tensor *from, kiln_error 
 static kiln_status stage(const kiln_tensor *tensor, kiln_dtype dtype, kiln_tensor **staged,
                          kiln_error *err)
 {
-    *staged = NULL;
+    *staged = nullptr;
     if (is_dense_in(tensor, dtype)) return KILN_OK;
     return kiln_tensor_reserve(device_of(tensor), dtype, tensor->view.shape, staged, err);
 }
@@ -140,6 +140,6 @@ kiln_status kiln_tensor_cast(const kiln_tensor *tensor, kiln_device *device, kil
     const kiln_status status = kiln_tensor_copy(*out, tensor, err);
     if (!status) return KILN_OK;
     kiln_tensor_free(*out);
-    *out = NULL;
+    *out = nullptr;
     return status;
 }

@@ -8,7 +8,7 @@
 kiln_status kiln_tensor_fill(kiln_tensor *tensor, double value, kiln_error *err)
 {
     const kiln_attr attr = {.result = {tensor->view.shape, tensor->view.dtype, value}};
-    return kiln_tensor_compute(tensor, KILN_OP_FILL, &attr, NULL, err);
+    return kiln_tensor_compute(tensor, KILN_OP_FILL, &attr, nullptr, err);
 }
 
 static kiln_status check_matrix(const kiln_tensor *tensor, const char *fill, kiln_error *err)
@@ -36,10 +36,10 @@ static kiln_status draw(kiln_tensor *tensor, kiln_distribution distribution, dou
     kiln_call call = {
         KILN_OP_RANDOM,
         {.random = {tensor->view.shape, tensor->view.dtype, distribution, a, b, seed}}};
-    kiln_graph checked = {0};
+    kiln_graph checked = {};
     kiln_op_random.shape(&checked, &call);
     KILN_TRY(kiln_graph_check(&checked, err));
-    return kiln_tensor_compute(tensor, call.op, &call.attr, NULL, err);
+    return kiln_tensor_compute(tensor, call.op, &call.attr, nullptr, err);
 }
 
 kiln_status kiln_tensor_fill_uniform(kiln_tensor *tensor, double low, double high, uint64_t seed,

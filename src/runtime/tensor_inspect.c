@@ -28,7 +28,7 @@ kiln_status kiln_tensor_compare(const kiln_tensor *tensor, const kiln_tensor *ex
                                 kiln_error *err)
 {
     KILN_TRY(kiln_check_same_shape(tensor, expected, err));
-    kiln_view a, b = {0};
+    kiln_view a, b = {};
     kiln_status status = kiln_tensor_fetch(tensor, KILN_F64, &a, err);
     if (!status) status = kiln_tensor_fetch(expected, KILN_F64, &b, err);
     if (!status) *out = compare(a.data, b.data, kiln_count(&a), relative, absolute);

@@ -8,7 +8,7 @@ static const kiln_collective *collective_of(const kiln_adder *adder)
 static void close_link(kiln_adder *adder)
 {
     if (adder->link) collective_of(adder)->close(adder->link);
-    adder->link = NULL;
+    adder->link = nullptr;
 }
 
 /* Leaves no link, and gives the reason, unless every rank has one. */
@@ -34,7 +34,7 @@ static kiln_status join_link(kiln_adder *adder, kiln_error *err)
 {
     const kiln_collective *collective = collective_of(adder);
     const int rank = kiln_rank(adder->ranks);
-    kiln_invitation invitation = {0};
+    kiln_invitation invitation = {};
     if (rank == 0) KILN_TRY(collective->invite(adder->link, &invitation, err));
     KILN_TRY(kiln_ranks_spread(adder->ranks, &invitation, sizeof invitation, err));
     return collective->join(adder->link, &invitation, rank, kiln_rank_count(adder->ranks), err);
@@ -67,7 +67,7 @@ kiln_status kiln_adder_init(kiln_adder *adder, kiln_ranks *ranks, const kiln_buf
 void kiln_adder_release(kiln_adder *adder)
 {
     if (adder->link && !kiln_ranks_cut_off(adder->ranks))
-        kiln_device_finish(adder->values->device, NULL);
+        kiln_device_finish(adder->values->device, nullptr);
     close_link(adder);
     kiln_buffer_release(&adder->staged);
 }

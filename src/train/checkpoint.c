@@ -119,14 +119,14 @@ static kiln_status read_set(const kiln_safetensors *file, int set, const kiln_pa
 static double number_at(const kiln_safetensors *file, const char *key)
 {
     const char *text = kiln_safetensors_metadata(file, key);
-    const double number = text ? kiln_parse_number(text, NULL) : -1;
+    const double number = text ? kiln_parse_number(text, nullptr) : -1;
     return number >= 0 && number <= INT32_MAX ? number : -1;
 }
 
 static uint64_t bits_at(const kiln_safetensors *file, const char *key)
 {
     const char *text = kiln_safetensors_metadata(file, key);
-    return text ? strtoull(text, NULL, 10) : 0;
+    return text ? strtoull(text, nullptr, 10) : 0;
 }
 
 kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_params *params,
@@ -152,7 +152,7 @@ kiln_status kiln_checkpoint_restore_model(const kiln_safetensors *file, kiln_par
         return kiln_fail(err, KILN_BAD_FILE, "it has other layers than this model");
     for (size_t i = 0; i < params->list.count; i++)
         params->list.items[i].loaded = kiln_load(loaded, (int64_t)i) != 0;
-    kiln_params_changed(params, NULL);
+    kiln_params_changed(params, nullptr);
     return KILN_OK;
 }
 

@@ -13,12 +13,12 @@ static const char *const run_files[] = {KILN_CHECKPOINT_NAME, "model.weights",
 static void remove_unfinished(int parent, const char *name)
 {
     const int handle = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = handle < 0 ? NULL : fdopendir(handle);
+    DIR *listing = handle < 0 ? nullptr : fdopendir(handle);
     if (!listing) return;
     for (const struct dirent *entry; (entry = readdir(listing));)
         for (int i = 0; i < KILN_LENGTH(run_files); i++) {
             kiln_path pattern;
-            kiln_path_format(&pattern, NULL, "%s.[0-9]*.part", run_files[i]);
+            kiln_path_format(&pattern, nullptr, "%s.[0-9]*.part", run_files[i]);
             if (fnmatch(pattern.text, entry->d_name, 0) == 0) unlinkat(handle, entry->d_name, 0);
         }
     closedir(listing);
@@ -46,7 +46,7 @@ kiln_status kiln_folder_claim(kiln_run_folder *folder, const char *path, bool re
 void kiln_folder_release(kiln_run_folder *folder)
 {
     if (folder->listing) closedir(folder->listing);
-    folder->listing = NULL;
+    folder->listing = nullptr;
 }
 
 void kiln_folder_clear(const kiln_run_folder *folder)

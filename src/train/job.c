@@ -13,7 +13,7 @@ static int launched_processes(void)
                                         "SLURM_STEP_NUM_TASKS"};
     for (int i = 0; i < KILN_LENGTH(names); i++) {
         const char *text = getenv(names[i]);
-        const long count = text ? strtol(text, NULL, 10) : 0;
+        const long count = text ? strtol(text, nullptr, 10) : 0;
         if (count > 0) return (int)KILN_MIN(count, INT_MAX);
     }
     return 1;
@@ -36,7 +36,7 @@ static kiln_status read_transport(kiln_transport *out, kiln_error *err)
 static kiln_status load_mpi(kiln_job *job, kiln_error *err)
 {
     void *module = dlopen("libkiln_mpi.so", RTLD_NOW | RTLD_GLOBAL);
-    kiln_mpi_entry *entry = module ? (kiln_mpi_entry *)dlsym(module, "kiln_mpi_module") : NULL;
+    kiln_mpi_entry *entry = module ? (kiln_mpi_entry *)dlsym(module, "kiln_mpi_module") : nullptr;
     if (entry && entry()->interface == KILN_MPI_INTERFACE) {
         job->mpi = entry();
         return KILN_OK;

@@ -48,5 +48,5 @@ kiln_status kiln_log_sync(kiln_log *log, kiln_error *err)
 void kiln_log_close(kiln_log *log)
 {
     if (log->stream) fclose(log->stream);
-    log->stream = NULL;
+    log->stream = nullptr;
 }

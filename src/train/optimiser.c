@@ -65,7 +65,7 @@ static kiln_status make_plan(const kiln_optimiser *o, kiln_op_id op, void *const
     }
     kiln_graph_add(&g, &update);
     const kiln_status status = kiln_plan_create(
-        &g, NULL, o->device, &(kiln_plan_options){KILN_F32, true, KILN_TUNE_NEVER}, out, err);
+        &g, nullptr, o->device, &(kiln_plan_options){KILN_F32, true, KILN_TUNE_NEVER}, out, err);
     kiln_graph_release(&g);
     for (int i = 0, bound = 0; !status && i < OPERANDS; i++)
         if (addresses[i]) kiln_plan_bind_input(*out, bound++, addresses[i]);

@@ -19,7 +19,7 @@ static kiln_status hash_file(const char *path, uint64_t *out, kiln_error *err)
 kiln_status kiln_mark_origin(const char *model, const char *weights, kiln_origin_marks *out,
                              kiln_error *err)
 {
-    *out = (kiln_origin_marks){0};
+    *out = (kiln_origin_marks){};
     kiln_source source;
     KILN_TRY(kiln_source_find(model, &source, err));
     /* A built-in goes by its name, as its text may change from one version to the next. */
@@ -36,13 +36,13 @@ kiln_status kiln_require_origin(const kiln_train_options *o, const kiln_origin_m
     kiln_path own_weights;
     KILN_TRY(kiln_path_format(&own_weights, err, "%s/model.weights", o->folder));
     const char *weights =
-        o->weights && !kiln_is_same_file(o->weights, own_weights.text) ? o->weights : NULL;
+        o->weights && !kiln_is_same_file(o->weights, own_weights.text) ? o->weights : nullptr;
     kiln_origin_marks own, given;
-    KILN_TRY(kiln_mark_origin(o->folder, NULL, &own, err));
+    KILN_TRY(kiln_mark_origin(o->folder, nullptr, &own, err));
     KILN_TRY(kiln_mark_origin(o->model ? o->model : o->folder, weights, &given, err));
     const char *stranger = given.model != origin->model && given.model != own.model ? o->model
                            : given.weights != origin->weights                       ? weights
-                                                                                    : NULL;
+                                                                                    : nullptr;
     if (!stranger) return KILN_OK;
     return kiln_fail(err, KILN_INVALID,
                      "the run in %s did not start from %s as it is now, and resuming would ignore "

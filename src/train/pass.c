@@ -63,8 +63,8 @@ kiln_status kiln_pass_create(kiln_model *model, kiln_device *device,
                              const kiln_pass_targets *targets, kiln_pass *out, kiln_error *err)
 {
     *out = (kiln_pass){{images->width, images->height}};
-    kiln_delivery d = {0};
-    kiln_built built = {0};
+    kiln_delivery d = {};
+    kiln_built built = {};
     kiln_graph_init(&d.g);
     kiln_status status = build(&d, model, images, targets, &built, err);
     if (!status) status = kiln_delivery_plan(&d, &model->params, device, options, &out->plan, err);

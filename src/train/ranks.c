@@ -115,7 +115,7 @@ kiln_status kiln_ranks_spread_params(kiln_ranks *ranks, kiln_params *params, kil
                               kiln_dtype_name(params->dtype)));
     KILN_TRY(kiln_params_fetch(params, err));
     KILN_TRY(kiln_ranks_spread(ranks, params->host, params->floats * sizeof(float), err));
-    kiln_params_changed(params, NULL);
+    kiln_params_changed(params, nullptr);
     return KILN_OK;
 }
 
@@ -164,7 +164,7 @@ static kiln_status connect_ranks(kiln_ranks *ranks, kiln_error *err)
 
 kiln_status kiln_ranks_join(kiln_ranks **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_job job;
     KILN_TRY(kiln_find_job(&job, err));
     if (!job.mpi && job.transport != KILN_OVER_NCCL) return KILN_OK;
@@ -213,7 +213,7 @@ kiln_status kiln_ranks_open_device(kiln_ranks *ranks, const char *id, int thread
     status = kiln_ranks_settle(ranks, status, err);
     if (status) {
         kiln_device_free(*out);
-        *out = NULL;
+        *out = nullptr;
     }
     return status;
 }

@@ -210,7 +210,7 @@ kiln_status kiln_stepper_create(kiln_model *model, kiln_device *device,
     const kiln_status status = set_up(*out, options, err);
     if (status) {
         kiln_stepper_free(*out);
-        *out = NULL;
+        *out = nullptr;
     }
     return status;
 }

@@ -41,7 +41,7 @@ static const char *path_as_drawn(void *context, size_t index)
     const int32_t picked =
         pick(s, s->options.first_step + (int)(sample / batch),
              s->drawn.first + (int)(sample % batch), (int)(index % s->most_layers));
-    return picked < 0 ? NULL : s->options.samples[picked].path;
+    return picked < 0 ? nullptr : s->options.samples[picked].path;
 }
 
 typedef struct load {
@@ -64,7 +64,7 @@ static kiln_status make_room(kiln_supply *s, int64_t items, load sum, kiln_error
 /* Appends the reader's next image, which is `sample`'s, or is empty if that is NULL. */
 static kiln_status take_next(kiln_supply *s, const kiln_sample *sample, kiln_error *err)
 {
-    kiln_image read = {0};
+    kiln_image read = {};
     if (s->reader) KILN_TRY(kiln_reader_next(s->reader, &read, err));
     const kiln_image *image = s->reader ? &read : s->options.stand_in;
     kiln_status status = KILN_OK;
@@ -91,7 +91,7 @@ static kiln_status start(kiln_supply *s, kiln_error *err)
 {
     const kiln_supply_options *o = &s->options;
     const int threads = s->device->threads;
-    load sum = {0};
+    load sum = {};
     for (size_t i = 0; i < o->count; i++)
         add_to_load(&sum, &o->samples[i]);
     const uint64_t host = kiln_usable_memory() / o->crowd.machine;
@@ -119,7 +119,7 @@ kiln_status kiln_supply_create(kiln_device *device, const kiln_supply_options *o
     const kiln_status status = start(*out, err);
     if (status) {
         kiln_supply_free(*out);
-        *out = NULL;
+        *out = nullptr;
     }
     return status;
 }
@@ -148,7 +148,7 @@ kiln_status kiln_supply_begin(kiln_supply *s, kiln_portion samples, kiln_error *
 kiln_status kiln_supply_draw(kiln_supply *s, int step, int first, int count, int32_t *picks,
                              kiln_error *err)
 {
-    load sum = {0};
+    load sum = {};
     for (int i = 0; i < count * KILN_SCENE_LAYERS; i++) {
         picks[i] = pick(s, step, first + i / KILN_SCENE_LAYERS, i % KILN_SCENE_LAYERS);
         if (picks[i] >= 0) add_to_load(&sum, &s->options.samples[picks[i]]);
@@ -158,7 +158,7 @@ kiln_status kiln_supply_draw(kiln_supply *s, int step, int first, int count, int
     KILN_TRY(make_room(s, (int64_t)count * s->most_layers, sum, err));
     for (int i = 0; i < count * KILN_SCENE_LAYERS; i++) {
         if (i % KILN_SCENE_LAYERS >= s->most_layers) continue;
-        KILN_TRY(take_next(s, picks[i] < 0 ? NULL : &s->options.samples[picks[i]], err));
+        KILN_TRY(take_next(s, picks[i] < 0 ? nullptr : &s->options.samples[picks[i]], err));
         picks[i] = (int32_t)s->frames.count - 1;
     }
     return send(s, err);

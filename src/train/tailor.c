@@ -30,13 +30,13 @@ static bool inherit_anchors(const kiln_model *model, const kiln_train_options *o
 {
     const char *weights = options->weights;
     kiln_path cfg;
-    kiln_model *earlier = NULL;
-    kiln_head trained = {0};
-    if (!kiln_path_format(&cfg, NULL, "%.*s.cfg", (int)(kiln_path_extension(weights) - weights),
+    kiln_model *earlier = nullptr;
+    kiln_head trained = {};
+    if (!kiln_path_format(&cfg, nullptr, "%.*s.cfg", (int)(kiln_path_extension(weights) - weights),
                           weights) &&
         !kiln_model_load(cfg.text, &(kiln_model_options){.policy = KILN_WEIGHTS_NONE}, &earlier,
-                         NULL))
-        first_head(earlier, &trained, NULL);
+                         nullptr))
+        first_head(earlier, &trained, nullptr);
     if (!earlier)
         kiln_notify(&options->notices,
                     "there is no cfg beside %s to give its anchors, so any heads in it must "
@@ -62,7 +62,7 @@ static kiln_status fit_built_in(const kiln_model *model, const kiln_dataset *dat
         adaptation->steps = (int)KILN_MIN(steps, INT32_MAX);
     if (!model->info.is_detector) return KILN_OK;
     double mean_iou;
-    adaptation->anchors = (const float(*)[2])anchors;
+    adaptation->anchors = (const float (*)[2])anchors;
     kiln_head head;
     KILN_TRY(first_head(model, &head, err));
     adaptation->anchor_count = head.anchor_count;
@@ -95,7 +95,7 @@ const char *kiln_model_to_train(const kiln_dataset *dataset, const kiln_device *
 kiln_status kiln_tailor_model(const kiln_dataset *dataset, kiln_device *device,
                               const kiln_train_options *options, kiln_model **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     const char *source = kiln_model_to_train(dataset, device, options);
     kiln_model_options loading = {
         .policy = KILN_WEIGHTS_NONE, .width = options->width, .height = options->height};

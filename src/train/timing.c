@@ -47,8 +47,8 @@ kiln_status kiln_time_training(kiln_model *model, kiln_device *device,
                                const kiln_run_options *options, unsigned extras, kiln_timing *out,
                                kiln_error *err)
 {
-    *out = (kiln_timing){0};
-    const kiln_run_options chosen = options ? *options : (kiln_run_options){0};
+    *out = (kiln_timing){};
+    const kiln_run_options chosen = options ? *options : (kiln_run_options){};
     made_data *data = malloc(sizeof *data);
     if (!data) return kiln_out_of_memory(err);
     make_data(data, model->info.classes);
@@ -61,7 +61,7 @@ kiln_status kiln_time_training(kiln_model *model, kiln_device *device,
     const kiln_image image = {WIDTH, HEIGHT, data->pixels};
     const kiln_stepper_options stepping = {
         {data->samples, IMAGES, &image}, chosen.precision, chosen.tuning};
-    run r = {0};
+    run r = {};
     kiln_status status = kiln_stepper_create(model, device, &stepping, &r.stepper, err);
     if (!status) status = next_step(&r, err);
     if (!status)

@@ -198,7 +198,7 @@ static kiln_status resume(run *r, kiln_error *err)
 
 static kiln_status validate(run *r, kiln_error *err)
 {
-    if (!r->leads || kiln_dataset_require(r->dataset, KILN_VALID, NULL)) return KILN_OK;
+    if (!r->leads || kiln_dataset_require(r->dataset, KILN_VALID, nullptr)) return KILN_OK;
     const double start = kiln_now();
     const int images = r->model->recipe.batch / r->state.passes;
     const kiln_run_options options = {r->device->backend->is_host ? 1 : KILN_MIN(images, 16),
@@ -325,5 +325,5 @@ kiln_status kiln_train_kept(const kiln_dataset *dataset, kiln_device *device,
 kiln_status kiln_train(const kiln_dataset *dataset, kiln_device *device,
                        const kiln_train_options *options, kiln_progress *last, kiln_error *err)
 {
-    return kiln_train_kept(dataset, device, options, NULL, last, err);
+    return kiln_train_kept(dataset, device, options, nullptr, last, err);
 }

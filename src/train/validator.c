@@ -44,5 +44,5 @@ void kiln_validator_release(kiln_validator *validator)
 {
     kiln_detector_free(validator->detector);
     kiln_classifier_free(validator->classifier);
-    *validator = (kiln_validator){0};
+    *validator = (kiln_validator){};
 }

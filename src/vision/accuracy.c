@@ -89,7 +89,7 @@ static kiln_status judge_split(judgement *j, const kiln_dataset *dataset, kiln_s
 kiln_status kiln_measure_accuracy(kiln_classifier *classifier, const kiln_dataset *dataset,
                                   kiln_split split, int k, kiln_accuracy *out, kiln_error *err)
 {
-    *out = (kiln_accuracy){0};
+    *out = (kiln_accuracy){};
     const kiln_runner *runner = &classifier->runner;
     const int classes = runner->model->info.classes;
     if (k == 0) k = KILN_MIN(KILN_USUAL_TOP, classes);
@@ -115,5 +115,5 @@ void kiln_accuracy_free(kiln_accuracy *accuracy)
 {
     if (!accuracy) return;
     free(accuracy->by_class);
-    *accuracy = (kiln_accuracy){0};
+    *accuracy = (kiln_accuracy){};
 }

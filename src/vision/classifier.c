@@ -30,7 +30,7 @@ kiln_status kiln_classifier_create(kiln_model *model, kiln_device *device,
                                    const kiln_run_options *options, kiln_classifier **out,
                                    kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (model->info.is_detector || !model->info.classes)
         return kiln_fail(err, KILN_INVALID, "the model is not a classifier: %s",
                          model->info.is_detector ? "it is a detector"

@@ -39,7 +39,7 @@ kiln_status kiln_detector_create(kiln_model *model, kiln_device *device,
                                  const kiln_run_options *options, kiln_detector **out,
                                  kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (!model->info.is_detector)
         return kiln_fail(err, KILN_INVALID, "the model is not a detector: %s",
                          model->info.classes

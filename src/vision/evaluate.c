@@ -9,10 +9,9 @@ typedef struct evaluation {
     kiln_matches *matches;
 } evaluation;
 
-static kiln_status judge(void *context, size_t index, const kiln_image *image,
+static kiln_status judge(void *context, size_t index, const kiln_image *,
                          const kiln_detections *found, kiln_error *err)
 {
-    (void)image;
     const evaluation *run = context;
     return kiln_matches_add(run->matches, &run->samples[index], found, err);
 }
@@ -20,7 +19,7 @@ static kiln_status judge(void *context, size_t index, const kiln_image *image,
 kiln_status kiln_evaluate(kiln_detector *detector, const kiln_dataset *dataset, kiln_split split,
                           kiln_score *out, kiln_error *err)
 {
-    *out = (kiln_score){0};
+    *out = (kiln_score){};
     const kiln_model_info model = kiln_model_describe(kiln_detector_model(detector));
     KILN_TRY(kiln_dataset_suits(kiln_dataset_has_boxes(dataset), true, err));
     KILN_TRY(kiln_classes_agree(&model, kiln_dataset_classes(dataset), kiln_dataset_names(dataset),

@@ -26,7 +26,7 @@ static void give_all(kiln_graph *g, const kiln_model *model, const kiln_built *b
 kiln_status kiln_forward_create(kiln_model *model, kiln_device *device, int batch,
                                 kiln_forward **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (batch < 1)
         return kiln_fail(err, KILN_INVALID, "the batch must be at least 1, not %d", batch);
     kiln_forward *f = calloc(1, sizeof *f);
@@ -71,7 +71,7 @@ kiln_status kiln_forward_proposals(kiln_forward *f, int index, float threshold,
         return kiln_fail(err, KILN_INVALID, "a batch of %d has no image %d", r->batch, index);
     if (threshold < f->threshold) {
         f->threshold = threshold;
-        KILN_TRY(run(f, NULL, err));
+        KILN_TRY(run(f, nullptr, err));
     }
     f->proposals.count = 0;
     for (int output = 1; output < r->output_count; output += 2) {

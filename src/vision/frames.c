@@ -16,7 +16,7 @@ void kiln_frames_append(kiln_ragged *frames, const kiln_image *image)
 
     /* The mean only colours padding, so a grid of samples is close enough. */
     enum { GRID = 16 };
-    int sums[3] = {0};
+    int sums[3] = {};
     for (int64_t i = 1; i < 2 * (int64_t)GRID; i += 2)
         for (int64_t j = 1; j < 2 * (int64_t)GRID; j += 2) {
             const uint8_t *pixel =

@@ -53,9 +53,9 @@ static kiln_shape add_output(kiln_graph *g, kiln_value value, bool batched)
 static kiln_status make_plan(kiln_network *n, kiln_error *err)
 {
     kiln_plan_free(n->plan);
-    n->plan = NULL;
+    n->plan = nullptr;
     const kiln_shape input = n->input->view.shape;
-    kiln_shape output = {0};
+    kiln_shape output = {};
     kiln_graph g;
     kiln_built built;
     kiln_graph_init(&g);
@@ -72,14 +72,14 @@ static kiln_status make_plan(kiln_network *n, kiln_error *err)
     if (!n->output) KILN_TRY(kiln_tensor_reserve(n->device, KILN_F32, output, &n->output, err));
     kiln_plan_bind_input(n->plan, 0, n->input->view.data);
     kiln_plan_bind_output(n->plan, 0, n->output->view.data);
-    return kiln_plan_allocate(n->plan, NULL, err);
+    return kiln_plan_allocate(n->plan, nullptr, err);
 }
 
 kiln_status kiln_network_create(kiln_model *model, kiln_device *device,
                                 const kiln_run_options *options, kiln_shape input, int layer,
                                 kiln_network **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     const bool batched = input.rank == 4;
     if ((!batched && input.rank != 3) || input.dims[batched] != model->info.channels)
         return kiln_fail(err, KILN_INVALID,
@@ -150,7 +150,7 @@ static kiln_status run_on_array(kiln_network *n, const kiln_array *input, kiln_a
 kiln_status kiln_model_run(kiln_model *model, kiln_device *device, const kiln_run_options *options,
                            const kiln_array *input, int layer, kiln_array *out, kiln_error *err)
 {
-    *out = (kiln_array){0};
+    *out = (kiln_array){};
     kiln_network *n;
     KILN_TRY(kiln_network_create(model, device, options, input->shape, layer, &n, err));
     const kiln_status status = run_on_array(n, input, out, err);
@@ -162,5 +162,5 @@ kiln_status kiln_model_run(kiln_model *model, kiln_device *device, const kiln_ru
 void kiln_array_free(kiln_array *array)
 {
     free(array->values);
-    *array = (kiln_array){0};
+    *array = (kiln_array){};
 }

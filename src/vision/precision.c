@@ -38,7 +38,7 @@ struct kiln_matches {
 
 kiln_status kiln_matches_create(int classes, kiln_matches **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (classes < 1) return kiln_fail(err, KILN_INVALID, "cannot score %d classes", classes);
     *out = calloc(1, sizeof **out + classes * sizeof(class_record));
     if (!*out) return kiln_out_of_memory(err);
@@ -81,7 +81,7 @@ static uint16_t match(const kiln_detection *found, const kiln_sample *sample, tr
     }
     uint16_t hits = 0;
     for (int level = 0; level < OVERLAPS && overlaps[level] <= most; level++) {
-        truth *best = NULL;
+        truth *best = nullptr;
         for (int i = 0; i < sample->label_count; i++)
             if (!(truths[i].taken >> level & 1) &&
                 truths[i].iou >= (best ? best->iou : overlaps[level]))
@@ -135,7 +135,7 @@ static int best_first(const void *left, const void *right)
 static double average_precision(const class_record *record, int level)
 {
     /* peaks[i] is the best precision at recalls from point i up to the next. */
-    double peaks[RECALLS] = {0};
+    double peaks[RECALLS] = {};
     int hits = 0, point = 0;
     for (size_t i = 0; i < record->outcomes.count; i++) {
         if (!(record->outcomes.items[i].hits >> level & 1)) continue;
@@ -182,5 +182,5 @@ void kiln_score_free(kiln_score *score)
 {
     if (!score) return;
     free(score->by_class);
-    *score = (kiln_score){0};
+    *score = (kiln_score){};
 }

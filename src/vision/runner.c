@@ -57,7 +57,7 @@ static size_t bind_outputs(kiln_runner *r, char *memory)
 static kiln_status make_plan(kiln_runner *r, kiln_error *err)
 {
     kiln_plan_free(r->plan);
-    r->plan = NULL;
+    r->plan = nullptr;
     r->setting = NAN;
     kiln_graph g;
     kiln_graph_init(&g);
@@ -66,18 +66,18 @@ static kiln_status make_plan(kiln_runner *r, kiln_error *err)
         status = kiln_plan_create(&g, &r->model->params, r->device, &r->options, &r->plan, err);
     kiln_graph_release(&g);
     if (!status && !r->outputs.data)
-        status = kiln_buffer_create(r->device, KILN_PINNED_MEMORY, bind_outputs(r, NULL),
+        status = kiln_buffer_create(r->device, KILN_PINNED_MEMORY, bind_outputs(r, nullptr),
                                     &r->outputs, err);
     if (status) return status;
     bind_outputs(r, r->outputs.data);
     if (r->planes.data) kiln_plan_bind_input(r->plan, INPUT_IMAGES, r->planes.data);
-    return kiln_plan_allocate(r->plan, NULL, err);
+    return kiln_plan_allocate(r->plan, nullptr, err);
 }
 
 static kiln_status set_up(kiln_runner *r, kiln_model *model, kiln_device *device,
                           const kiln_run_options *options, kiln_ending *ending, kiln_error *err)
 {
-    const kiln_run_options run = options ? *options : (kiln_run_options){0};
+    const kiln_run_options run = options ? *options : (kiln_run_options){};
     *r = (kiln_runner){model, kiln_device_hold(device), ending, KILN_MAX(run.batch, 1),
                        .options.tuning = run.tuning};
     if (run.batch < 0 || run.batch > MOST_BATCH)
@@ -115,12 +115,12 @@ void kiln_runner_close(kiln_runner *r)
     kiln_buffer_release(&r->planes);
     kiln_buffer_release(&r->outputs);
     kiln_device_free(r->device);
-    *r = (kiln_runner){0};
+    *r = (kiln_runner){};
 }
 
 static kiln_status send_frames(kiln_runner *r, const kiln_image *images, int count, kiln_error *err)
 {
-    uint8_t black[3] = {0};
+    uint8_t black[3] = {};
     const kiln_image filler = {1, 1, black};
     size_t bytes = 0;
     for (int i = 0; i < r->batch; i++) {

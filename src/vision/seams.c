@@ -113,7 +113,7 @@ typedef struct merger {
 /* Returns whether the object's box grew. */
 static bool absorb_from(merger *m, int view)
 {
-    kiln_sighting *object = m->object, *best = NULL;
+    kiln_sighting *object = m->object, *best = nullptr;
     if (m->view_users[view] == object) return false;
     const kiln_area area = kiln_view_area(m->grid, view), common = shared(area, m->seen);
     float most = least_agreement;

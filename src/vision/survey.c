@@ -39,7 +39,7 @@ kiln_status kiln_survey_run(kiln_detector *detector, const kiln_survey *survey, 
                                   batch,
                                   kiln_detector_threads(detector),
                                   run_batch,
-                                  survey->pass_over ? pass_over : NULL,
+                                  survey->pass_over ? pass_over : nullptr,
                                   &r};
     const kiln_status status = kiln_walk_batches(&walk, err);
     free(r.results);

@@ -26,9 +26,9 @@ struct kiln_tiler {
 kiln_status kiln_tiler_create(kiln_detector *detector, const kiln_tile_options *options,
                               kiln_tiler **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     const kiln_model_info *network = &kiln_detector_model(detector)->info;
-    kiln_tile_options tiles = options ? *options : (kiln_tile_options){0};
+    kiln_tile_options tiles = options ? *options : (kiln_tile_options){};
     if (!tiles.width) tiles.width = network->width;
     if (!tiles.height) tiles.height = network->height;
     if (tiles.overlap == 0) tiles.overlap = default_overlap;

@@ -35,7 +35,7 @@ static kiln_status plan_network(kiln_model *model, kiln_device *device,
 static kiln_status feed_and_run(kiln_plan *plan, kiln_device *device, const kiln_view *input,
                                 kiln_error *err)
 {
-    KILN_TRY(kiln_plan_allocate(plan, NULL, err));
+    KILN_TRY(kiln_plan_allocate(plan, nullptr, err));
     const kiln_view target = kiln_plan_input(plan, 0);
     KILN_TRY(kiln_device_write(device, &target, input, err));
     KILN_TRY(kiln_plan_run(plan, err));
@@ -50,7 +50,7 @@ static kiln_status run_safely(kiln_model *model, kiln_device *device, kiln_plan_
     KILN_TRY(feed_and_run(*plan, device, input, err));
     if (options->dtype == KILN_F32 || !kiln_plan_overflowed(*plan)) return KILN_OK;
     kiln_plan_free(*plan);
-    *plan = NULL;
+    *plan = nullptr;
     options->dtype = KILN_F32;
     return run_safely(model, device, options, input, plan, err);
 }
@@ -66,7 +66,7 @@ kiln_status kiln_time_inference(kiln_model *model, kiln_device *device,
                                 const kiln_run_options *options, unsigned extras, kiln_timing *out,
                                 kiln_error *err)
 {
-    *out = (kiln_timing){0};
+    *out = (kiln_timing){};
     kiln_plan_options plan_options;
     KILN_TRY(kiln_inference_options(device, options, &plan_options, err));
     const kiln_shape shape = input_shape(model, options);
@@ -80,7 +80,7 @@ kiln_status kiln_time_inference(kiln_model *model, kiln_device *device,
     for (int64_t i = 0, count = kiln_count(&input); i < count; i++)
         ((float *)input.data)[i] = kiln_random_uniform(&random, 0, 1);
 
-    kiln_plan *plan = NULL;
+    kiln_plan *plan = nullptr;
     kiln_status status = run_safely(model, device, &plan_options, &input, &plan, err);
     if (!status) status = kiln_time_plan(plan, extras, out, err);
     kiln_plan_free(plan);
@@ -92,7 +92,7 @@ kiln_status kiln_time_gradients(kiln_model *model, kiln_device *device,
                                 const kiln_run_options *options, unsigned extras, kiln_timing *out,
                                 kiln_error *err)
 {
-    *out = (kiln_timing){0};
+    *out = (kiln_timing){};
     kiln_graph g;
     kiln_built built;
     kiln_graph_init(&g);
@@ -102,7 +102,7 @@ kiln_status kiln_time_gradients(kiln_model *model, kiln_device *device,
         kiln_model_build(model, &g, &(kiln_build_request){input, controls}, &built, err);
     if (!status) {
         choose_outputs(&g, &built);
-        kiln_add_backward_pass(&g, &model->params, NULL, 0);
+        kiln_add_backward_pass(&g, &model->params, nullptr, 0);
         status = kiln_time_graph(&g, &model->params, device, options, true, extras, out, err);
     }
     kiln_built_release(&built);

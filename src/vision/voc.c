@@ -25,7 +25,7 @@ struct kiln_voc {
 kiln_status kiln_voc_create(int classes, const kiln_voc_options *options, kiln_voc **out,
                             kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (options->points < 0 || options->points == 1)
         return kiln_fail(err, KILN_INVALID, "AP needs 0 points of recall, or at least 2, not %d",
                          options->points);
@@ -110,7 +110,7 @@ static kiln_status read_difficult(judging *j, char *image, kiln_error *err)
 {
     kiln_entry entry = {image};
     kiln_read_label_file(&entry);
-    kiln_status status = kiln_faults_summarise(&entry.faults, image, NULL, err);
+    kiln_status status = kiln_faults_summarise(&entry.faults, image, nullptr, err);
     if (!status && !KILN_RESERVE(j->excused, entry.boxes.count)) status = kiln_out_of_memory(err);
     j->excused.count = status ? 0 : entry.boxes.count;
     for (size_t i = 0; i < j->excused.count; i++) {
@@ -125,10 +125,9 @@ static kiln_status read_difficult(judging *j, char *image, kiln_error *err)
     return status;
 }
 
-static kiln_status judge(void *context, size_t index, const kiln_image *image,
+static kiln_status judge(void *context, size_t index, const kiln_image *,
                          const kiln_detections *found, kiln_error *err)
 {
-    (void)image;
     judging *j = context;
     if (j->difficult) KILN_TRY(read_difficult(j, j->difficult->items[index], err));
     return kiln_voc_add(j->voc, &j->samples[index], j->excused.items, (int)j->excused.count, found,

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum { MOST_INPUTS = 5, MOST_ELEMENTS = 256 };
-#define NONE ((kiln_var){0})
+#define NONE ((kiln_var){})
 #define EPSILON 0x1p-10f
 
 static const kiln_window padded = {.pad_before = {1, 1}, .pad_after = {1, 1}};
@@ -30,7 +30,7 @@ static kiln_var batch_variance(kiln_var x)
 static kiln_var network(const kiln_var *x)
 {
     kiln_var map = kiln_var_conv(x[0], x[1], NONE, padded, 1);
-    map = kiln_var_swish(kiln_var_batch_norm_training(map, x[2], x[3], EPSILON, NULL));
+    map = kiln_var_swish(kiln_var_batch_norm_training(map, x[2], x[3], EPSILON, nullptr));
     map = kiln_var_max_pool(kiln_var_add(map, x[0]), (kiln_window){{2, 2}});
     const kiln_var rows = kiln_var_reshape(map, KILN_SHAPE(2, 8));
     return kiln_var_log_softmax(kiln_var_matmul(rows, x[4], false, true), -1);
@@ -91,18 +91,18 @@ static kiln_var network(const kiln_var *x)
     X(gather, 2, 1, kiln_var_gather(x[0], x[1], 1)) \
     X(conv, 3, 3, kiln_var_conv(x[0], x[1], x[2], padded, 1)) \
     X(conv_grouped, 2, 2, \
-      kiln_var_conv(x[0], x[1], NONE, (kiln_window){{0}, {2, 1}, {1, 2}, {1, 0}, {1, 0}}, 2)) \
+      kiln_var_conv(x[0], x[1], NONE, (kiln_window){{}, {2, 1}, {1, 2}, {1, 0}, {1, 0}}, 2)) \
     X(conv_transpose, 3, 3, \
-      kiln_var_conv_transpose(x[0], x[1], x[2], (kiln_window){{0}, {2, 2}, {0}, {1, 1}, {1, 1}}, \
+      kiln_var_conv_transpose(x[0], x[1], x[2], (kiln_window){{}, {2, 2}, {}, {1, 1}, {1, 1}}, \
                               2, (int[]){1, 0})) \
-    X(max_pool, 1, 1, kiln_var_max_pool(x[0], (kiln_window){{3, 3}, {2, 2}, {0}, {1, 1}, {1, 1}})) \
-    X(mean_pool, 1, 1, kiln_var_mean_pool(x[0], (kiln_window){{2, 2}, {0}, {0}, {1, 1}, {1, 1}})) \
+    X(max_pool, 1, 1, kiln_var_max_pool(x[0], (kiln_window){{3, 3}, {2, 2}, {}, {1, 1}, {1, 1}})) \
+    X(mean_pool, 1, 1, kiln_var_mean_pool(x[0], (kiln_window){{2, 2}, {}, {}, {1, 1}, {1, 1}})) \
     X(resize_bilinear, 1, 1, kiln_var_resize(x[0], 7, 3, KILN_RESIZE_BILINEAR)) \
     X(resize_corners, 1, 1, kiln_var_resize(x[0], 1, 8, KILN_RESIZE_BILINEAR_CORNERS)) \
     X(resize_nearest, 1, 1, kiln_var_resize(x[0], 7, 3, KILN_RESIZE_NEAREST)) \
     X(resize_doubled, 1, 1, kiln_var_resize(x[0], 4, 6, KILN_RESIZE_NEAREST)) \
-    X(batch_norm, 3, 3, kiln_var_batch_norm_training(x[0], x[1], x[2], EPSILON, NULL)) \
-    X(batch_norm_rows, 3, 3, kiln_var_batch_norm_training(x[0], x[1], x[2], EPSILON, NULL)) \
+    X(batch_norm, 3, 3, kiln_var_batch_norm_training(x[0], x[1], x[2], EPSILON, nullptr)) \
+    X(batch_norm_rows, 3, 3, kiln_var_batch_norm_training(x[0], x[1], x[2], EPSILON, nullptr)) \
     X(batch_norm_stored, 5, 3, \
       kiln_var_batch_norm(x[0], x[1], x[2], (kiln_var_moments){x[3], x[4]}, EPSILON)) \
     X(batch_variance, 1, 0, batch_variance(x[0])) \
@@ -166,7 +166,7 @@ static trial start(const op_case *c, kiln_device *device, kiln_dtype dtype)
         kiln_tensor *stored = i < c->inputs ? load(c, "x", i, device) : load(c, "dy", -1, device);
         const kiln_tensor_info info = kiln_tensor_describe(stored);
         const kiln_dtype own = info.dtype == KILN_F32 ? dtype : info.dtype;
-        assert_ok(kiln_tensor_cast(stored, NULL, own, &t.inputs[i], &err));
+        assert_ok(kiln_tensor_cast(stored, nullptr, own, &t.inputs[i], &err));
         kiln_tensor_free(stored);
         x[i] = kiln_tape_input(tape, own, info.shape);
         t.gradients += own == dtype && i < c->inputs;
@@ -174,7 +174,7 @@ static trial start(const op_case *c, kiln_device *device, kiln_dtype dtype)
     outputs[Y] = c->record(x);
     outputs[LOSS] = kiln_var_sum(kiln_var_multiply(outputs[Y], x[c->inputs]), KILN_ALL_AXES);
     kiln_var_gradients(outputs[LOSS], x, t.gradients, outputs + FIRST_GRADIENT);
-    assert_ok(kiln_program_create(tape, outputs, FIRST_GRADIENT + t.gradients, device, NULL,
+    assert_ok(kiln_program_create(tape, outputs, FIRST_GRADIENT + t.gradients, device, nullptr,
                                   &t.program, &err));
     kiln_tape_free(tape);
     run(&t);
@@ -258,7 +258,7 @@ int main(void)
     for (int i = 0; i < KILN_LENGTH(cases); i++)
         tests[i] =
             (struct CMUnitTest){cases[i].name, op_is_right, .initial_state = (void *)&cases[i]};
-    const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    const int failed = cmocka_run_group_tests(tests, nullptr, nullptr);
     test_close_devices(&devices);
     return failed;
 }

@@ -69,7 +69,7 @@ static void a_saved_model_comes_back_the_same(void **state)
         kiln_device *device = devices->at[run / 2];
         task t = task_on(device, run % 2 ? KILN_F64 : KILN_F32, KILN_LENGTH(layers));
         const double before = loss_of(t.model, &t);
-        assert_ok(kiln_sequential_fit(t.model, t.examples, &usual, NULL, &err));
+        assert_ok(kiln_sequential_fit(t.model, t.examples, &usual, nullptr, &err));
         assert_true(loss_of(t.model, &t) < before);
         assert_ok(kiln_sequential_save(t.model, path.text, &err));
         kiln_sequential *again;
@@ -84,9 +84,8 @@ static void a_saved_model_comes_back_the_same(void **state)
     }
 }
 
-static bool stop_halfway(void *context, const kiln_epoch *epoch)
+static bool stop_halfway(void *, const kiln_epoch *epoch)
 {
-    (void)context;
     return epoch->epoch != epoch->epochs / 2;
 }
 
@@ -111,7 +110,7 @@ static void a_resumed_fit_ends_as_an_unbroken_one(void **state)
         options.on_epoch = stop_halfway;
         assert_ok(kiln_sequential_fit(t[1].model, t[1].examples, &options, &last, &err));
         assert_int_equal(last.epoch, options.epochs / 2);
-        assert_fails(kiln_sequential_fit(t[2].model, t[2].examples, &options, NULL, &err),
+        assert_fails(kiln_sequential_fit(t[2].model, t[2].examples, &options, nullptr, &err),
                      KILN_INVALID, "already holds");
         options.resume = true;
         assert_ok(kiln_sequential_fit(t[2].model, t[2].examples, &options, &last, &err));
@@ -126,7 +125,7 @@ static void a_resumed_fit_ends_as_an_unbroken_one(void **state)
         assert_int_equal(lines, options.epochs);
         free(log);
         options.batch++;
-        assert_fails(kiln_sequential_fit(t[2].model, t[2].examples, &options, NULL, &err),
+        assert_fails(kiln_sequential_fit(t[2].model, t[2].examples, &options, nullptr, &err),
                      KILN_INVALID, "3 batches of 8");
         for (int i = 0; i < 3; i++)
             release(&t[i]);
@@ -169,13 +168,12 @@ typedef struct worker {
 static void *work(void *argument)
 {
     worker *w = argument;
-    w->status = kiln_sequential_fit(w->task.model, w->task.examples, &usual, &w->last, NULL);
-    return NULL;
+    w->status = kiln_sequential_fit(w->task.model, w->task.examples, &usual, &w->last, nullptr);
+    return nullptr;
 }
 
-static void two_models_fit_in_two_threads(void **state)
+static void two_models_fit_in_two_threads(void **)
 {
-    (void)state;
     kiln_error err;
     worker workers[2];
     pthread_t threads[2];
@@ -184,10 +182,10 @@ static void two_models_fit_in_two_threads(void **state)
         assert_ok(kiln_device_open("cpu", 1, &device, &err));
         workers[i].task = task_on(device, KILN_F32, KILN_LENGTH(layers));
         kiln_device_free(device);
-        assert_int_equal(pthread_create(&threads[i], NULL, work, &workers[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, work, &workers[i]), 0);
     }
     for (int i = 0; i < 2; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         assert_int_equal(workers[i].status, KILN_OK);
         release(&workers[i].task);
     }
@@ -240,20 +238,20 @@ static void faulty_fits_are_refused(void **state)
 {
     kiln_error err;
     task t = task_on(((test_devices *)*state)->at[0], KILN_F32, KILN_LENGTH(layers));
-    assert_fails(kiln_sequential_fit(t.model, (kiln_examples){t.t, t.t}, &usual, NULL, &err),
+    assert_fails(kiln_sequential_fit(t.model, (kiln_examples){t.t, t.t}, &usual, nullptr, &err),
                  KILN_INVALID, "the inputs are 21, not 21 samples of 6");
-    assert_fails(kiln_sequential_fit(t.model, (kiln_examples){t.x}, &usual, NULL, &err),
+    assert_fails(kiln_sequential_fit(t.model, (kiln_examples){t.x}, &usual, nullptr, &err),
                  KILN_INVALID, "no targets");
     assert_fails(kiln_sequential_fit(t.model, t.examples,
-                                     &(kiln_fit_options){.optimiser.momentum = 1}, NULL, &err),
+                                     &(kiln_fit_options){.optimiser.momentum = 1}, nullptr, &err),
                  KILN_INVALID, "momentum");
     assert_ok(kiln_tensor_fill(t.x, NAN, &err));
-    assert_fails(kiln_sequential_fit(t.model, t.examples, &usual, NULL, &err), KILN_NOT_FINITE,
+    assert_fails(kiln_sequential_fit(t.model, t.examples, &usual, nullptr, &err), KILN_NOT_FINITE,
                  "epoch 1");
     assert_fails(kiln_sequential_save(t.model, test_scratch("nan").text, &err), KILN_NOT_FINITE,
                  "diverged");
     assert_ok(kiln_tensor_fill(t.t, 2, &err));
-    assert_fails(kiln_sequential_fit(t.model, t.examples, &usual, NULL, &err), KILN_INVALID,
+    assert_fails(kiln_sequential_fit(t.model, t.examples, &usual, nullptr, &err), KILN_INVALID,
                  "sample 0 has the target 2");
     release(&t);
 }

@@ -33,9 +33,8 @@ static void free_tensors(kiln_tensor **tensors, int count)
         kiln_tensor_free(tensors[i]);
 }
 
-static void outputs_may_replace_inputs(void **state)
+static void outputs_may_replace_inputs(void **)
 {
-    (void)state;
     kiln_tape *tape = new_tape();
     const kiln_var a = kiln_tape_input(tape, KILN_I32, KILN_SHAPE(1)),
                    b = kiln_tape_input(tape, KILN_I32, KILN_SHAPE(1));
@@ -56,14 +55,13 @@ static void outputs_may_replace_inputs(void **state)
 }
 
 /* A CPU writes these past its caches, in aligned pieces; odd sides leave most rows unaligned. */
-static void results_larger_than_the_caches_are_right(void **state)
+static void results_larger_than_the_caches_are_right(void **)
 {
-    (void)state;
     enum { ROWS = 2901, COLUMNS = 2903, COUNT = ROWS * COLUMNS };
     const kiln_var x = kiln_tape_input(new_tape(), KILN_F32, KILN_SHAPE(ROWS, COLUMNS));
     kiln_program *program =
         compile((kiln_var[]){kiln_var_transpose(kiln_var_add(x, x), (int[]){1, 0})}, 1, 0);
-    kiln_tensor *t[2] = {0};
+    kiln_tensor *t[2] = {};
     float *in = malloc(2 * sizeof(float[COUNT])), *out = in + COUNT;
     assert_that(in, "out of memory");
     for (int i = 0; i < COUNT; i++)
@@ -79,9 +77,8 @@ static void results_larger_than_the_caches_are_right(void **state)
     kiln_program_free(program);
 }
 
-static void tensors_may_be_views_of_other_types_elsewhere(void **state)
+static void tensors_may_be_views_of_other_types_elsewhere(void **)
 {
-    (void)state;
     kiln_program *doubler = compile(
         (kiln_var[]){kiln_var_scale(kiln_tape_input(new_tape(), KILN_F32, KILN_SHAPE(2, 3)), 2)}, 1,
         0);
@@ -91,7 +88,7 @@ static void tensors_may_be_views_of_other_types_elsewhere(void **state)
     assert_ok(kiln_tensor_wrap(devices.at[0], KILN_U8, KILN_SHAPE(2, 3), (int64_t[]){1, 2}, columns,
                                &t[0], &err));
     assert_ok(
-        kiln_tensor_wrap(devices.at[0], KILN_F64, KILN_SHAPE(2, 3), NULL, result, &t[1], &err));
+        kiln_tensor_wrap(devices.at[0], KILN_F64, KILN_SHAPE(2, 3), nullptr, result, &t[1], &err));
     assert_ok(kiln_program_run(doubler, &t[0], 1, &t[1], 1, &err));
     assert_memory_equal(result, ((double[]){2, 4, 6, 8, 10, 12}), sizeof result);
     assert_ok(kiln_tensor_reshape(t[1], KILN_SHAPE(6), &t[2], &err));
@@ -102,19 +99,18 @@ static void tensors_may_be_views_of_other_types_elsewhere(void **state)
 }
 
 /* A window of ones over a map of ones counts the cells that it covers. */
-static void convolutions_run_in_16_bits(void **state)
+static void convolutions_run_in_16_bits(void **)
 {
-    (void)state;
     const kiln_shape shapes[] = {KILN_SHAPE(1, 8, 3, 3), KILN_SHAPE(1, 8, 2, 2)};
     kiln_tape *tape = new_tape();
     kiln_var in[2], out[2];
-    kiln_tensor *t[4] = {0};
+    kiln_tensor *t[4] = {};
     for (int i = 0; i < 2; i++) {
         in[i] = kiln_tape_input(tape, KILN_BF16, shapes[i]);
         assert_ok(kiln_tensor_create(device, KILN_BF16, shapes[i], &t[i], &err));
         assert_ok(kiln_tensor_fill(t[i], 1, &err));
     }
-    out[0] = kiln_var_conv(in[0], in[1], (kiln_var){0}, (kiln_window){0}, 1);
+    out[0] = kiln_var_conv(in[0], in[1], (kiln_var){}, (kiln_window){}, 1);
     kiln_var_gradients(out[0], &in[1], 1, &out[1]);
     kiln_program *program = compile(out, 2, 0);
     assert_ok(kiln_program_run(program, t, 2, t + 2, 2, &err));
@@ -134,9 +130,8 @@ static kiln_var softmax_of_row(kiln_var x)
     return kiln_var_softmax(x, 1);
 }
 
-static void infinities_and_nans_follow_ieee(void **state)
+static void infinities_and_nans_follow_ieee(void **)
 {
-    (void)state;
     static const struct {
         kiln_var (*op)(kiln_var);
         float x[4], y[4];
@@ -152,7 +147,7 @@ static void infinities_and_nans_follow_ieee(void **state)
         const kiln_shape shape = i % 2 ? KILN_SHAPE(1, 4) : KILN_SHAPE(1, 4, 1, 1);
         const kiln_var y = cases[i / 2].op(kiln_tape_input(new_tape(), KILN_F32, shape));
         kiln_program *program = compile(&y, 1, 0);
-        kiln_tensor *t[3] = {0};
+        kiln_tensor *t[3] = {};
         kiln_comparison found;
         for (int k = 0; k < 2; k++) {
             assert_ok(kiln_tensor_create(device, KILN_F32, shape, &t[k], &err));
@@ -175,7 +170,7 @@ static void draw_masks(uint64_t seed, float masks[2][DROPOUT_LENGTH])
     kiln_var outputs[2] = {kiln_var_dropout(x, 0.75f)};
     kiln_var_gradients(outputs[0], &x, 1, &outputs[1]);
     kiln_program *program = compile(outputs, 2, seed);
-    kiln_tensor *t[3] = {0};
+    kiln_tensor *t[3] = {};
     assert_ok(kiln_tensor_create(device, KILN_F32, shape, &t[0], &err));
     assert_ok(kiln_tensor_fill(t[0], 1, &err));
     for (int run = 0; run < 2; run++) {
@@ -189,9 +184,8 @@ static void draw_masks(uint64_t seed, float masks[2][DROPOUT_LENGTH])
     kiln_program_free(program);
 }
 
-static void dropout_follows_its_seed_and_its_gradient_the_mask(void **state)
+static void dropout_follows_its_seed_and_its_gradient_the_mask(void **)
 {
-    (void)state;
     static float first[2][DROPOUT_LENGTH], again[2][DROPOUT_LENGTH], other[2][DROPOUT_LENGTH];
     draw_masks(1, first);
     draw_masks(1, again);
@@ -218,21 +212,20 @@ static void assert_refused(kiln_var y, kiln_status status, const char *fragment)
     kiln_program *program;
     y = kiln_var_sum(kiln_var_lrn(y, 3, 1, 1, 1), KILN_ALL_AXES);
     assert_int_equal(kiln_var_shape(y).rank, 0);
-    assert_fails(kiln_program_create(y.tape, &y, 1, device, NULL, &program, &err), status,
+    assert_fails(kiln_program_create(y.tape, &y, 1, device, nullptr, &program, &err), status,
                  fragment);
     kiln_tape_free(y.tape);
 }
 
-static void the_first_failure_sticks(void **state)
+static void the_first_failure_sticks(void **)
 {
-    (void)state;
-    const kiln_var foreign = matrix(), none = {0};
+    const kiln_var foreign = matrix(), none = {};
     kiln_var x = matrix(), slope;
     assert_refused(kiln_var_matmul(x, x, false, false), KILN_INVALID, "2x3 and 2x3");
     x = matrix();
     assert_refused(kiln_var_add(x, kiln_var_cast(x, KILN_F64)), KILN_INVALID, "f32 and f64");
     x = matrix();
-    assert_refused(kiln_var_conv(x, x, none, (kiln_window){0}, 1), KILN_INVALID, "NCHW");
+    assert_refused(kiln_var_conv(x, x, none, (kiln_window){}, 1), KILN_INVALID, "NCHW");
     x = matrix();
     assert_refused(kiln_var_gather(x, x, 0), KILN_INVALID, "whole numbers");
     assert_refused(kiln_var_add(matrix(), foreign), KILN_INVALID, "another tape");
@@ -261,41 +254,40 @@ typedef struct descent {
 static void *descend(void *argument)
 {
     descent *d = argument;
-    kiln_device *own = NULL;
-    kiln_tape *tape = NULL;
-    kiln_program *step = NULL;
-    kiln_tensor *place = NULL;
-    if (kiln_device_open(d->device, 1, &own, NULL) || kiln_tape_create(&tape, NULL) ||
-        kiln_tensor_create(own, KILN_F64, KILN_SHAPE(1), &place, NULL))
+    kiln_device *own = nullptr;
+    kiln_tape *tape = nullptr;
+    kiln_program *step = nullptr;
+    kiln_tensor *place = nullptr;
+    if (kiln_device_open(d->device, 1, &own, nullptr) || kiln_tape_create(&tape, nullptr) ||
+        kiln_tensor_create(own, KILN_F64, KILN_SHAPE(1), &place, nullptr))
         goto done;
     const kiln_var x = kiln_tape_input(tape, KILN_F64, KILN_SHAPE(1));
     const kiln_var gap = kiln_var_subtract(x, kiln_var_constant(x, d->target));
     kiln_var slope;
     kiln_var_gradients(kiln_var_multiply(gap, gap), &x, 1, &slope);
     const kiln_var moved = kiln_var_subtract(x, kiln_var_scale(slope, 0.1));
-    kiln_status status = kiln_program_create(tape, &moved, 1, own, NULL, &step, NULL);
+    kiln_status status = kiln_program_create(tape, &moved, 1, own, nullptr, &step, nullptr);
     for (int i = 0; i < 200 && !status; i++)
-        status = kiln_program_run(step, &place, 1, &place, 1, NULL);
-    if (!status) kiln_tensor_read(place, KILN_F64, &d->reached, NULL);
+        status = kiln_program_run(step, &place, 1, &place, 1, nullptr);
+    if (!status) kiln_tensor_read(place, KILN_F64, &d->reached, nullptr);
 done:
     kiln_device_free(own);
     kiln_tape_free(tape);
     kiln_program_free(step);
     kiln_tensor_free(place);
-    return NULL;
+    return nullptr;
 }
 
-static void two_threads_train_at_once(void **state)
+static void two_threads_train_at_once(void **)
 {
-    (void)state;
     descent descents[] = {{.target = 3}, {.target = -5}};
     pthread_t threads[KILN_LENGTH(descents)];
     for (int i = 0; i < KILN_LENGTH(descents); i++) {
         memcpy(descents[i].device, kiln_device_describe(device).id, sizeof descents[i].device);
-        assert_int_equal(pthread_create(&threads[i], NULL, descend, &descents[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, descend, &descents[i]), 0);
     }
     for (int i = 0; i < KILN_LENGTH(descents); i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     for (int i = 0; i < KILN_LENGTH(descents); i++)
         assert_true(fabs(descents[i].reached - descents[i].target) < 1e-12);
 }
@@ -316,7 +308,7 @@ int main(void)
     int failed = 0;
     for (int d = 0; d < devices.count; d++) {
         device = devices.at[d];
-        failed += cmocka_run_group_tests_name(devices.names[d], tests, NULL, NULL);
+        failed += cmocka_run_group_tests_name(devices.names[d], tests, nullptr, nullptr);
     }
     test_close_devices(&devices);
     return failed;

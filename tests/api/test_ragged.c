@@ -5,8 +5,8 @@
 
 static const int32_t numbers[] = {1, 2, 3, 4, 5, 6, 7};
 static const kiln_row rows[] = {
-    {numbers, 3}, {NULL, 0}, {numbers + 3, 1}, {numbers + 4, 2}, {numbers + 6, 1}};
-static const kiln_row_group groups[] = {{rows, 2}, {NULL, 0}, {rows + 2, 2}, {rows + 4, 1}};
+    {numbers, 3}, {nullptr, 0}, {numbers + 3, 1}, {numbers + 4, 2}, {numbers + 6, 1}};
+static const kiln_row_group groups[] = {{rows, 2}, {nullptr, 0}, {rows + 2, 2}, {rows + 4, 1}};
 static kiln_device *device;
 static kiln_error err;
 
@@ -38,9 +38,8 @@ static void assert_groups(kiln_ragged_array *array, const kiln_row_group *expect
     }
 }
 
-static void rows_come_back_as_the_device_left_them(void **state)
+static void rows_come_back_as_the_device_left_them(void **)
 {
-    (void)state;
     kiln_ragged_array *array, *last;
     kiln_row got[KILN_LENGTH(rows)];
     assert_ok(kiln_ragged_pack(device, KILN_I32, rows, 5, &array, &err));
@@ -51,16 +50,15 @@ static void rows_come_back_as_the_device_left_them(void **state)
     assert_ok(kiln_ragged_batch(array, 2, 2, &last, &err));
     assert_int_equal(kiln_ragged_describe(last).rows, 1);
     assert_ok(kiln_tensor_fill(kiln_ragged_describe(last).values, 1, &err));
-    assert_ok(kiln_ragged_unpack(array, got, NULL, &err));
+    assert_ok(kiln_ragged_unpack(array, got, nullptr, &err));
     assert_rows(got, rows, 4);
     assert_rows(got + 4, &(kiln_row){numbers, 1}, 1);
     kiln_ragged_free(array);
     kiln_ragged_free(last);
 }
 
-static void groups_are_cut_into_batches(void **state)
+static void groups_are_cut_into_batches(void **)
 {
-    (void)state;
     kiln_ragged_array *array, *half, *quarter;
     assert_ok(kiln_ragged_pack_groups(device, KILN_I32, groups, 4, &array, &err));
     assert_starts(kiln_ragged_describe(array).group_starts, (int64_t[]){0, 2, 2, 4, 5}, 5);
@@ -79,21 +77,19 @@ static void groups_are_cut_into_batches(void **state)
     kiln_ragged_free(quarter);
 }
 
-static void an_empty_array_has_no_batches(void **state)
+static void an_empty_array_has_no_batches(void **)
 {
-    (void)state;
     kiln_ragged_array *array, *batch;
-    assert_ok(kiln_ragged_pack_groups(device, KILN_U8, NULL, 0, &array, &err));
-    assert_groups(array, NULL, 0);
+    assert_ok(kiln_ragged_pack_groups(device, KILN_U8, nullptr, 0, &array, &err));
+    assert_groups(array, nullptr, 0);
     assert_fails(kiln_ragged_batch(array, 2, 0, &batch, &err), KILN_INVALID, "among the 0");
     kiln_ragged_free(array);
 }
 
-static void impossible_rows_are_refused(void **state)
+static void impossible_rows_are_refused(void **)
 {
-    (void)state;
     kiln_ragged_array *array;
-    assert_fails(kiln_ragged_pack(device, KILN_I32, &(kiln_row){NULL, 2}, 1, &array, &err),
+    assert_fails(kiln_ragged_pack(device, KILN_I32, &(kiln_row){nullptr, 2}, 1, &array, &err),
                  KILN_INVALID, "NULL");
     assert_fails(kiln_ragged_pack(device, KILN_I32, rows, -1, &array, &err), KILN_INVALID, "-1");
     assert_fails(
@@ -113,7 +109,7 @@ int main(void)
     int failed = 0;
     for (int d = 0; d < devices.count; d++) {
         device = devices.at[d];
-        failed += cmocka_run_group_tests_name(devices.names[d], tests, NULL, NULL);
+        failed += cmocka_run_group_tests_name(devices.names[d], tests, nullptr, nullptr);
     }
     test_close_devices(&devices);
     return failed;

@@ -27,7 +27,7 @@ static kiln_program *doubler(void)
     kiln_program *program;
     assert_ok(kiln_tape_create(&tape, &err));
     const kiln_var x = kiln_tape_input(tape, KILN_F32, KILN_SHAPE(COUNT)), y = kiln_var_add(x, x);
-    assert_ok(kiln_program_create(tape, &y, 1, device, NULL, &program, &err));
+    assert_ok(kiln_program_create(tape, &y, 1, device, nullptr, &program, &err));
     kiln_tape_free(tape);
     return program;
 }
@@ -42,13 +42,12 @@ static void switch_to(kiln_stream *stream)
 }
 
 /* The second stream is CUDA's default one, as a caller might wrap it. */
-static void work_follows_events_across_streams(void **state)
+static void work_follows_events_across_streams(void **)
 {
-    (void)state;
-    kiln_stream *streams[3] = {0};
+    kiln_stream *streams[3] = {};
     assert_ok(kiln_stream_create(device, &streams[0], &err));
-    assert_ok(kiln_stream_wrap(device, NULL, &streams[1], &err));
-    assert_int_equal(kiln_stream_handle(streams[0]) != NULL,
+    assert_ok(kiln_stream_wrap(device, nullptr, &streams[1], &err));
+    assert_int_equal(kiln_stream_handle(streams[0]) != nullptr,
                      kiln_device_describe(device).compute_capability > 0);
     kiln_tensor *sides[] = {vector(kiln_tensor_create), vector(kiln_tensor_create)},
                 *host = vector(kiln_tensor_create_pinned);
@@ -76,9 +75,8 @@ static void work_follows_events_across_streams(void **state)
     kiln_tensor_free(host);
 }
 
-static void a_stream_serves_only_its_own_device(void **state)
+static void a_stream_serves_only_its_own_device(void **)
 {
-    (void)state;
     kiln_device *other;
     kiln_stream *stream;
     assert_ok(kiln_device_open("cpu", 1, &other, &err));
@@ -88,9 +86,8 @@ static void a_stream_serves_only_its_own_device(void **state)
     kiln_stream_free(stream);
 }
 
-static void host_and_device_share_managed_memory(void **state)
+static void host_and_device_share_managed_memory(void **)
 {
-    (void)state;
     kiln_tensor *x = vector(kiln_tensor_create_managed), *y = vector(kiln_tensor_create_managed);
     for (int i = 0; i < COUNT; i++)
         floats_of(x)[i] = (float)i;
@@ -105,9 +102,8 @@ static void host_and_device_share_managed_memory(void **state)
     kiln_tensor_free(y);
 }
 
-static void pinned_memory_comes_back_clean(void **state)
+static void pinned_memory_comes_back_clean(void **)
 {
-    (void)state;
     kiln_tensor *first = vector(kiln_tensor_create_pinned);
     const uintptr_t address = (uintptr_t)floats_of(first);
     assert_ok(kiln_tensor_fill(first, 5, &err));
@@ -123,15 +119,13 @@ static void pinned_memory_comes_back_clean(void **state)
     kiln_tensor_free(third);
 }
 
-static kiln_status report_a_fault(void *context, int lane, kiln_error *error)
+static kiln_status report_a_fault(void *, int, kiln_error *error)
 {
-    (void)context, (void)lane;
     return kiln_fail(error, KILN_DEVICE_ERROR, "an illegal memory access");
 }
 
-static void debugging_names_the_kernel_that_failed(void **state)
+static void debugging_names_the_kernel_that_failed(void **)
 {
-    (void)state;
     const kiln_backend *real = device->backend;
     kiln_backend faulty = *real;
     faulty.settle = report_a_fault;
@@ -164,7 +158,7 @@ int main(void)
     int failed = 0;
     for (int d = 0; d < devices.count; d++) {
         device = devices.at[d];
-        failed += cmocka_run_group_tests_name(devices.names[d], tests, NULL, NULL);
+        failed += cmocka_run_group_tests_name(devices.names[d], tests, nullptr, nullptr);
     }
     test_close_devices(&devices);
     return failed;

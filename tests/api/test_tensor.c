@@ -21,9 +21,8 @@ static kiln_tensor **next(void)
     return &made[made_count++];
 }
 
-static int free_made(void **state)
+static int free_made(void **)
 {
-    (void)state;
     for (int i = 0; i < made_count; i++)
         kiln_tensor_free(made[i]);
     made_count = 0;
@@ -81,16 +80,15 @@ static int64_t mismatches(const kiln_tensor *a, const kiln_tensor *b, double tol
     return found.mismatches;
 }
 
-static void views_share_memory_and_outlive_their_source(void **state)
+static void views_share_memory_and_outlive_their_source(void **)
 {
-    (void)state;
     kiln_tensor *whole = counting(KILN_F32, KILN_SHAPE(3, 4)), **flat = next();
     kiln_tensor *corner = slice(slice(whole, 0, 1, 2, 1), 1, 3, 2, -2);
     assert_holds(swapped(corner), 7, 11, 5, 9);
     assert_false(kiln_tensor_describe(corner).dense);
     assert_ok(kiln_tensor_reshape(whole, KILN_SHAPE(12), flat, &err));
     kiln_tensor_free(whole);
-    made[0] = NULL;
+    made[0] = nullptr;
     assert_ok(kiln_tensor_fill(corner, -1, &err));
     assert_holds(*flat, 0, 1, 2, 3, 4, -1, 6, -1, 8, -1, 10, -1);
 }
@@ -111,9 +109,8 @@ static void casts_go_between_all_types_and_devices(void **state)
     }
 }
 
-static void casts_round(void **state)
+static void casts_round(void **)
 {
-    (void)state;
     const double values[] = {1 + 0x1.8p-10, -2.75, 70000};
     kiln_tensor *half = zeros(device, KILN_F16, KILN_SHAPE(3)),
                 *brain = zeros(device, KILN_BF16, KILN_SHAPE(3));
@@ -125,9 +122,8 @@ static void casts_round(void **state)
     assert_holds(whole, 1, -2, 70000);
 }
 
-static void copies_may_overlap(void **state)
+static void copies_may_overlap(void **)
 {
-    (void)state;
     kiln_tensor *square = counting(KILN_F32, KILN_SHAPE(2, 2)),
                 *line = counting(KILN_U8, KILN_SHAPE(5));
     assert_ok(kiln_tensor_copy(square, swapped(square), &err));
@@ -136,24 +132,22 @@ static void copies_may_overlap(void **state)
     assert_holds(line, 0, 0, 1, 2, 3);
 }
 
-static void wrapped_memory_is_used_in_place(void **state)
+static void wrapped_memory_is_used_in_place(void **)
 {
-    (void)state;
     float memory[5] = {1, 2, 3, 4, 5};
     kiln_tensor **host = next(), **odd = next(), *own = counting(KILN_F32, KILN_SHAPE(4));
     assert_ok(kiln_tensor_wrap(devices.at[0], KILN_F32, KILN_SHAPE(2), (int64_t[]){3}, memory + 1,
                                host, &err));
     float *on_device = kiln_tensor_describe(own).data;
-    assert_ok(kiln_tensor_wrap(device, KILN_F32, KILN_SHAPE(2), NULL, on_device + 1, odd, &err));
+    assert_ok(kiln_tensor_wrap(device, KILN_F32, KILN_SHAPE(2), nullptr, on_device + 1, odd, &err));
     assert_ok(kiln_tensor_copy(*host, *odd, &err));
     assert_memory_equal(memory, ((float[]){1, 1, 3, 4, 2}), sizeof memory);
     assert_ok(kiln_tensor_fill(*odd, 9, &err));
     assert_holds(own, 0, 9, 9, 3);
 }
 
-static void events_follow_queued_copies(void **state)
+static void events_follow_queued_copies(void **)
 {
-    (void)state;
     kiln_tensor **pinned = next(), *source = counting(KILN_I32, KILN_SHAPE(3));
     kiln_event *before, *after;
     double ms = -1;
@@ -170,9 +164,8 @@ static void events_follow_queued_copies(void **state)
     kiln_event_free(after);
 }
 
-static void comparison_counts_and_locates(void **state)
+static void comparison_counts_and_locates(void **)
 {
-    (void)state;
     kiln_tensor *a = zeros(device, KILN_F32, KILN_SHAPE(5)),
                 *b = zeros(devices.at[0], KILN_F64, KILN_SHAPE(5));
     kiln_comparison found;
@@ -186,9 +179,8 @@ static void comparison_counts_and_locates(void **state)
     assert_true(found.mismatches == 2 && isinf(found.largest_difference));
 }
 
-static void printing_cuts_long_axes(void **state)
+static void printing_cuts_long_axes(void **)
 {
-    (void)state;
     char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
@@ -202,9 +194,8 @@ static void printing_cuts_long_axes(void **state)
     free(text);
 }
 
-static void identity_fills_each_matrix(void **state)
+static void identity_fills_each_matrix(void **)
 {
-    (void)state;
     kiln_tensor *stack = counting(KILN_I32, KILN_SHAPE(2, 2, 3));
     assert_ok(kiln_tensor_fill_identity(stack, &err));
     assert_holds(stack, 1, 0, 0, 0, 1, 0, 1, 0, 0, 0, 1, 0);
@@ -227,9 +218,8 @@ static void assert_moments(const kiln_tensor *tensor, double mean, double varian
                 "the variance is %g, not %g", squares / count, variance);
 }
 
-static void random_fills_have_their_distributions(void **state)
+static void random_fills_have_their_distributions(void **)
 {
-    (void)state;
     kiln_tensor *t = zeros(device, KILN_F32, KILN_SHAPE(101, 33, 3, 3));
     assert_ok(kiln_tensor_fill_uniform(t, -1, 5, 1, &err));
     assert_moments(t, 2, 3);
@@ -249,9 +239,8 @@ static void random_fills_have_their_distributions(void **state)
     assert_moments(words, -0.5, 0x1p64 / 12);
 }
 
-static void a_seed_gives_one_stream_for_any_length_layout_and_device(void **state)
+static void a_seed_gives_one_stream_for_any_length_layout_and_device(void **)
 {
-    (void)state;
     kiln_tensor *longer = zeros(devices.at[0], KILN_F64, KILN_SHAPE(1000)), **expected = next();
     assert_ok(kiln_tensor_reshape(slice(longer, 0, 0, 35, 1), KILN_SHAPE(5, 7), expected, &err));
     kiln_tensor *layouts[] = {zeros(device, KILN_F32, KILN_SHAPE(5, 7)),
@@ -268,9 +257,8 @@ static void a_seed_gives_one_stream_for_any_length_layout_and_device(void **stat
     }
 }
 
-static void files_keep_types_shapes_and_values(void **state)
+static void files_keep_types_shapes_and_values(void **)
 {
-    (void)state;
     const kiln_path npy = test_scratch("t.npy"), both = test_scratch("t.safetensors");
     for (int i = 0; i < KILN_LENGTH(every_type); i++) {
         const kiln_dtype dtype = every_type[i];
@@ -296,9 +284,8 @@ static void files_keep_types_shapes_and_values(void **state)
     assert_null(wanted[0].tensor);
 }
 
-static void empty_tensors_touch_nothing(void **state)
+static void empty_tensors_touch_nothing(void **)
 {
-    (void)state;
     kiln_tensor *whole = counting(KILN_F32, KILN_SHAPE(2, 2)), *none = slice(whole, 0, 2, 0, 1);
     assert_ok(kiln_tensor_fill_identity(none, &err));
     assert_ok(kiln_tensor_fill_he(swapped(none), 1, &err));
@@ -306,9 +293,8 @@ static void empty_tensors_touch_nothing(void **state)
     assert_holds(whole, 0, 1, 2, 3);
 }
 
-static void nonsense_is_refused(void **state)
+static void nonsense_is_refused(void **)
 {
-    (void)state;
     kiln_tensor *t = counting(KILN_I32, KILN_SHAPE(2, 3)), *out = t;
     kiln_tensor *real = zeros(device, KILN_F32, KILN_SHAPE(6));
     assert_fails(kiln_tensor_create(device, KILN_F32, KILN_SHAPE(2, -1), &out, &err), KILN_INVALID,
@@ -319,7 +305,7 @@ static void nonsense_is_refused(void **state)
     assert_fails(kiln_tensor_create(device, 99, KILN_SHAPE(1), &out, &err), KILN_INVALID, "type");
     assert_fails(kiln_tensor_create(device, KILN_U8, KILN_SHAPE(INT64_MAX, 2), &out, &err),
                  KILN_UNSUPPORTED, "limit");
-    assert_fails(kiln_tensor_wrap(device, KILN_F32, KILN_SHAPE(1), NULL, NULL, &out, &err),
+    assert_fails(kiln_tensor_wrap(device, KILN_F32, KILN_SHAPE(1), nullptr, nullptr, &out, &err),
                  KILN_INVALID, "NULL");
     assert_fails(kiln_tensor_slice(t, 2, 0, 1, 1, &out, &err), KILN_INVALID, "no axis 2");
     assert_fails(kiln_tensor_slice(t, 1, 1, 2, 2, &out, &err), KILN_INVALID, "do not fit");
@@ -360,7 +346,7 @@ int main(void)
     int failed = 0;
     for (int d = 0; d < devices.count; d++) {
         device = devices.at[d];
-        failed += cmocka_run_group_tests_name(devices.names[d], tests, NULL, NULL);
+        failed += cmocka_run_group_tests_name(devices.names[d], tests, nullptr, nullptr);
     }
     test_close_devices(&devices);
     return failed;

@@ -29,9 +29,8 @@ int dispose(void);
 static kiln_model *model;
 static kiln_path cfg, weights;
 
-static int save_model(void **state)
+static int save_model(void **)
 {
-    (void)state;
     kiln_error err;
     model = test_model(test_detector_cfg, (kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL});
     test_scale_param(model, "0.variance", 0, 1);
@@ -43,9 +42,8 @@ static int save_model(void **state)
     return 0;
 }
 
-static int free_model(void **state)
+static int free_model(void **)
 {
-    (void)state;
     kiln_model_free(model);
     return 0;
 }
@@ -69,9 +67,8 @@ static image image_of(const kiln_image *picture)
 }
 
 /* The numbers are those of AlexeyAB's darknet.h on x86-64. */
-static void structs_have_darknets_layout(void **state)
+static void structs_have_darknets_layout(void **)
 {
-    (void)state;
     assert_int_equal(sizeof(box), 16);
     assert_int_equal(sizeof(image), 24);
     assert_at(image, c, 8);
@@ -117,9 +114,8 @@ static void structs_have_darknets_layout(void **state)
     assert_at(layer, output, 1120);
 }
 
-static void it_exports_what_darknet_py_looks_up_and_nothing_of_kilns(void **state)
+static void it_exports_what_darknet_py_looks_up_and_nothing_of_kilns(void **)
 {
-    (void)state;
     char names[] = "load_network load_network_custom free_network_ptr network_width network_height "
                    "network_predict_ptr network_predict_image network_predict_image_letterbox "
                    "get_network_boxes make_network_boxes network_predict_batch do_nms_sort "
@@ -134,10 +130,9 @@ static void it_exports_what_darknet_py_looks_up_and_nothing_of_kilns(void **stat
     dlclose(library);
 }
 
-static void a_network_describes_itself(void **state)
+static void a_network_describes_itself(void **)
 {
-    (void)state;
-    network *net = load_network(cfg.text, NULL, 0);
+    network *net = load_network(cfg.text, nullptr, 0);
     assert_true(network_width(net) == WIDTH && network_height(net) == HEIGHT);
     assert_true(net->w == WIDTH && net->h == HEIGHT && net->c == 3 && net->inputs == INPUTS);
     assert_true(net->n == 8 && net->batch == 1 && net->outputs == 7 * 4 * 8);
@@ -178,7 +173,7 @@ static kiln_detector *own_detector(kiln_fit fit)
     kiln_detector *detector;
     model->preprocessing.fit = fit;
     assert_ok(kiln_device_open("cpu", 1, &cpu, &err));
-    assert_ok(kiln_detector_create(model, cpu, NULL, &detector, &err));
+    assert_ok(kiln_detector_create(model, cpu, nullptr, &detector, &err));
     kiln_device_free(cpu);
     return detector;
 }
@@ -193,9 +188,8 @@ static kiln_detections own_boxes(kiln_detector *detector, const kiln_image *pict
     return found;
 }
 
-static void boxes_are_kilns_at_any_size_fit_and_threshold(void **state)
+static void boxes_are_kilns_at_any_size_fit_and_threshold(void **)
 {
-    (void)state;
     network *net = load(1);
     for (int letter = 0; letter < 2; letter++) {
         kiln_detector *detector = own_detector(letter ? KILN_LETTERBOX : KILN_STRETCH);
@@ -208,8 +202,8 @@ static void boxes_are_kilns_at_any_size_fit_and_threshold(void **state)
             const int relative = round % 2;
             int count;
             (letter ? network_predict_image_letterbox : network_predict_image)(net, im);
-            detection *dets =
-                get_network_boxes(net, im.w, im.h, threshold, 0.5f, NULL, relative, &count, letter);
+            detection *dets = get_network_boxes(net, im.w, im.h, threshold, 0.5f, nullptr, relative,
+                                                &count, letter);
             do_nms_sort(dets, count, CLASSES, 0.2f);
             check_boxes(dets, count, (box){.w = relative ? im.w : 1, .h = relative ? im.h : 1},
                         own_boxes(detector, &picture, threshold, 0.2f));
@@ -222,9 +216,8 @@ static void boxes_are_kilns_at_any_size_fit_and_threshold(void **state)
     unload(net);
 }
 
-static void a_batch_gives_each_image_its_own_boxes(void **state)
+static void a_batch_gives_each_image_its_own_boxes(void **)
 {
-    (void)state;
     enum { BATCH = 3 };
     network *net = load(1);
     kiln_detector *detector = own_detector(KILN_STRETCH);
@@ -235,7 +228,7 @@ static void a_batch_gives_each_image_its_own_boxes(void **state)
         copy_image_from_bytes((image){WIDTH, HEIGHT, 3, input[i]}, (char *)pictures[i].pixels);
     }
     det_num_pair *all = network_predict_batch(net, (image){.data = *input}, BATCH, WIDTH, HEIGHT,
-                                              0.01f, 0.5f, NULL, 0, 0);
+                                              0.01f, 0.5f, nullptr, 0, 0);
     for (int i = 0; i < BATCH; i++) {
         check_boxes(all[i].dets, all[i].num, (box){.w = 1, .h = 1},
                     own_boxes(detector, &pictures[i], 0.01f, 1));
@@ -246,9 +239,8 @@ static void a_batch_gives_each_image_its_own_boxes(void **state)
     unload(net);
 }
 
-static void the_output_is_the_last_head_in_planes(void **state)
+static void the_output_is_the_last_head_in_planes(void **)
 {
-    (void)state;
     enum { CELLS = 32 };
     network *net = load(1);
     float input[INPUTS];
@@ -257,7 +249,7 @@ static void the_output_is_the_last_head_in_planes(void **state)
     const float *output = network_predict(*net, input);
     assert_ptr_equal(net->layers[net->n - 1].output, output);
     int count, blanks;
-    detection *dets = get_network_boxes(net, 1, 1, 0, 0.5f, NULL, 1, &count, 0);
+    detection *dets = get_network_boxes(net, 1, 1, 0, 0.5f, nullptr, 1, &count, 0);
     assert_int_equal(count, BOXES);
     for (int cell = 0; cell < CELLS; cell++) {
         const detection *d = &dets[BOXES - CELLS + cell];
@@ -274,9 +266,8 @@ static void the_output_is_the_last_head_in_planes(void **state)
 }
 
 /* Two boxes with an IoU of 0.6, of which the second is better for class 0 alone. */
-static void suppression_goes_by_class_or_by_object(void **state)
+static void suppression_goes_by_class_or_by_object(void **)
 {
-    (void)state;
     for (int way = 0; way < 5; way++) {
         float first[] = {0.5f, 0.4f}, second[] = {0.6f, 0.1f};
         detection dets[] = {{{4, 4, 4, 4}, CLASSES, .prob = first, .objectness = 0.7f},
@@ -296,9 +287,8 @@ static void suppression_goes_by_class_or_by_object(void **state)
     }
 }
 
-static void images_load_swap_and_fit(void **state)
+static void images_load_swap_and_fit(void **)
 {
-    (void)state;
     kiln_image picture = test_picture(9, 3, 1);
     kiln_path path = test_write_png("picture.png", &picture);
     const image loaded = load_image_color(path.text, 0, 0),
@@ -320,9 +310,8 @@ static void images_load_swap_and_fit(void **state)
     kiln_image_free(&picture);
 }
 
-static void metadata_has_the_names_or_else_the_labels(void **state)
+static void metadata_has_the_names_or_else_the_labels(void **)
 {
-    (void)state;
     test_write("pets.names", "\xef\xbb\xbf"
                              "cat\r\nguinea pig\r\n\r\n");
     const char *const files[] = {"classes = 2\r\nnames = pets.names\r\n", "labels=pets.names"};
@@ -335,9 +324,8 @@ static void metadata_has_the_names_or_else_the_labels(void **state)
     }
 }
 
-static void the_container_calls_give_each_box_once(void **state)
+static void the_container_calls_give_each_box_once(void **)
 {
-    (void)state;
     static contained from_file[1000], from_memory[1000];
     assert_int_equal(sizeof(contained), 44);
     kiln_image picture = test_picture(160, 90, 2);
@@ -367,22 +355,20 @@ static void the_container_calls_give_each_box_once(void **state)
 }
 
 /* Skips the handler that would remove the parent's scratch folder. */
-static void leave_at_once(int status, void *unused)
+static void leave_at_once(int status, void *)
 {
-    (void)unused;
     fflush(stderr);
     _exit(status);
 }
 
-static void a_failure_names_its_cause_and_ends_the_process(void **state)
+static void a_failure_names_its_cause_and_ends_the_process(void **)
 {
-    (void)state;
     const kiln_path log = test_scratch("log.txt");
     kiln_path cut = test_write_bytes("cut.weights", (const int32_t[]){0, 2, 5, 0, 0, 0}, 24);
-    fflush(NULL);
+    fflush(nullptr);
     const pid_t child = fork();
     if (child == 0) {
-        on_exit(leave_at_once, NULL);
+        on_exit(leave_at_once, nullptr);
         if (freopen(log.text, "w", stderr)) load_network(cfg.text, cut.text, 0);
         _exit(0);
     }

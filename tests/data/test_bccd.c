@@ -5,14 +5,13 @@
 
 static const size_t images[KILN_SPLITS] = {205, 87, 72}, boxes[KILN_SPLITS] = {2804, 1137, 945};
 
-static void opens_by_file_and_by_folder(void **state)
+static void opens_by_file_and_by_folder(void **)
 {
-    (void)state;
     kiln_error err;
     const char *const paths[] = {"datasets/bccd/bccd.data", "datasets/bccd/"};
     for (int i = 0; i < KILN_LENGTH(paths); i++) {
         kiln_dataset *dataset;
-        assert_ok(kiln_dataset_open(test_data("%s", paths[i]).text, NULL, &dataset, &err));
+        assert_ok(kiln_dataset_open(test_data("%s", paths[i]).text, nullptr, &dataset, &err));
         assert_int_equal(kiln_dataset_classes(dataset), 3);
         assert_string_equal(kiln_dataset_names(dataset)[2], "Platelets");
         for (kiln_split split = 0; split < KILN_SPLITS; split++) {
@@ -30,12 +29,11 @@ static void opens_by_file_and_by_folder(void **state)
     }
 }
 
-static void passes_the_check(void **state)
+static void passes_the_check(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_dataset_report report;
-    assert_ok(kiln_dataset_check(test_data("datasets/bccd").text, NULL, 0, &report, &err));
+    assert_ok(kiln_dataset_check(test_data("datasets/bccd").text, nullptr, 0, &report, &err));
     assert_int_equal(report.errors, 0);
     assert_memory_equal(report.images, images, sizeof images);
     assert_memory_equal(report.boxes, boxes, sizeof boxes);
@@ -47,5 +45,5 @@ int main(void)
     if (!test_has_data()) return TEST_SKIPPED;
     const struct CMUnitTest tests[] = {cmocka_unit_test(opens_by_file_and_by_folder),
                                        cmocka_unit_test(passes_the_check)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -127,24 +127,22 @@ static kiln_dataset_report check(const char *path, const kiln_model_info *model)
     return report;
 }
 
-static void errors_fail_the_opening(void **state)
+static void errors_fail_the_opening(void **)
 {
-    (void)state;
     for (const example *it = errors; it < errors + KILN_LENGTH(errors); it++) {
         enter_changed(it->changes);
         kiln_dataset *dataset;
-        assert_that(kiln_dataset_open(it->data, NULL, &dataset, &err) == KILN_BAD_FILE,
+        assert_that(kiln_dataset_open(it->data, nullptr, &dataset, &err) == KILN_BAD_FILE,
                     "missed: %s", it->message);
         test_contains(err.message, it->message, __FILE__, __LINE__);
-        kiln_dataset_report report = check(it->data, NULL);
+        kiln_dataset_report report = check(it->data, nullptr);
         assert_that(report.errors == 1, "%zu errors for: %s", report.errors, it->message);
         kiln_dataset_report_free(&report);
     }
 }
 
-static void warnings_become_notices(void **state)
+static void warnings_become_notices(void **)
 {
-    (void)state;
     for (const example *it = warnings; it < warnings + KILN_LENGTH(warnings); it++) {
         enter_changed(it->changes);
         test_text notices = {""};
@@ -153,18 +151,17 @@ static void warnings_become_notices(void **state)
             kiln_dataset_open(it->data, &(kiln_notices){gather_notice, &notices}, &dataset, &err));
         kiln_dataset_free(dataset);
         test_contains(notices.text, it->message, __FILE__, __LINE__);
-        kiln_dataset_report report = check(it->data, NULL);
+        kiln_dataset_report report = check(it->data, nullptr);
         assert_that(report.errors == 0 && report.warnings == 1, "more than one: %s", notices.text);
         kiln_dataset_report_free(&report);
     }
 }
 
-static void many_faults_are_summarised(void **state)
+static void many_faults_are_summarised(void **)
 {
-    (void)state;
     kiln_dataset *dataset;
     enter_changed((test_file[3]){{"train/a.txt", "1\n2\n3\n4\n5\n"}});
-    assert_fails(kiln_dataset_open("x.data", NULL, &dataset, &err), KILN_BAD_FILE,
+    assert_fails(kiln_dataset_open("x.data", nullptr, &dataset, &err), KILN_BAD_FILE,
                  "5 errors in all, which `kiln check x.data` lists");
     assert_true(strstr(err.message, "a.txt:3:") && !strstr(err.message, "a.txt:4:"));
 
@@ -177,32 +174,30 @@ static void many_faults_are_summarised(void **state)
     kiln_dataset_free(dataset);
 }
 
-static void too_many_boxes_are_refused(void **state)
+static void too_many_boxes_are_refused(void **)
 {
-    (void)state;
-    enter_changed((test_file[3]){{0}});
+    enter_changed((test_file[3]){{}});
     FILE *file = fopen("train/a.txt", "a");
     for (int i = 0; i < KILN_MAX_IMAGE_LABELS; i++)
         fputs(LINE, file);
     fclose(file);
     kiln_dataset *dataset;
-    assert_fails(kiln_dataset_open("x.data", NULL, &dataset, &err), KILN_BAD_FILE,
+    assert_fails(kiln_dataset_open("x.data", nullptr, &dataset, &err), KILN_BAD_FILE,
                  "a.txt:100001: 100001 boxes are past the limit");
 }
 
-static void check_decodes_and_counts(void **state)
+static void check_decodes_and_counts(void **)
 {
-    (void)state;
     ENTER_TREE({"train/a.png"}, {"train/a.txt", LINE "1 .5 .5 .1 .1\n1 .5 .5 1 1"}, {"train/c.png"},
                {"train/c.txt", ""}, {"val/a copy.png"}, {"val/a copy.txt", LINE});
     assert_int_equal(truncate("train/c.png", 200), 0);
     kiln_dataset *dataset;
-    assert_ok(kiln_dataset_open(".", NULL, &dataset, &err));
+    assert_ok(kiln_dataset_open(".", nullptr, &dataset, &err));
     kiln_dataset_free(dataset);
-    assert_fails(kiln_dataset_open_checked(".", NULL, &dataset, &err), KILN_BAD_FILE,
+    assert_fails(kiln_dataset_open_checked(".", nullptr, &dataset, &err), KILN_BAD_FILE,
                  "c.png: the PNG is cut short");
 
-    kiln_dataset_report report = check(".", NULL);
+    kiln_dataset_report report = check(".", nullptr);
     assert_true(report.errors == 1 && report.warnings == 1 && report.shared == 1);
     assert_memory_equal(report.images, ((size_t[]){2, 1, 0}), sizeof report.images);
     assert_memory_equal(report.boxes, ((size_t[]){3, 1, 0}), sizeof report.boxes);
@@ -213,24 +208,22 @@ static void check_decodes_and_counts(void **state)
     kiln_dataset_report_free(&report);
 }
 
-static void check_insists_on_a_train_split(void **state)
+static void check_insists_on_a_train_split(void **)
 {
-    (void)state;
     enter_changed((test_file[3]){{"x.data", "train=gone\nvalid=v.txt"}});
-    kiln_dataset_report report = check("x.data", NULL);
+    kiln_dataset_report report = check("x.data", nullptr);
     assert_true(report.errors == 1 && report.warnings == 0 && report.faults[0].is_error);
     kiln_dataset_report_free(&report);
 
     enter_changed((test_file[3]){{"x.data", "valid=v.txt"}});
-    report = check("x.data", NULL);
+    report = check("x.data", nullptr);
     assert_true(report.errors == 0 && report.warnings == 1);
     assert_string_equal(report.faults[0].kind, "no-train");
     kiln_dataset_report_free(&report);
 }
 
-static void model_must_suit_the_data(void **state)
+static void model_must_suit_the_data(void **)
 {
-    (void)state;
     const char *const pets[] = {"cat", "dog"}, *const numbers[] = {"0", "1"};
     const kiln_model_info model = {64, 64, 3, 2, pets, .is_detector = true};
     assert_ok(kiln_classes_agree(&model, 2, numbers, &err));
@@ -257,5 +250,5 @@ int main(void)
         cmocka_unit_test(check_insists_on_a_train_split),
         cmocka_unit_test(model_must_suit_the_data),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

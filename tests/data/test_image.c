@@ -10,9 +10,8 @@ enum { WIDTH = 61, HEIGHT = 38, BYTES = WIDTH * HEIGHT * 3, JPEG_LOSS = 8 };
 static kiln_error err;
 static kiln_image picture, grey;
 
-static int make_pictures(void **state)
+static int make_pictures(void **)
 {
-    (void)state;
     picture = test_picture(WIDTH, HEIGHT, 1);
     grey = test_picture(WIDTH, HEIGHT, 2);
     for (int i = 0; i < BYTES; i++)
@@ -20,9 +19,8 @@ static int make_pictures(void **state)
     return 0;
 }
 
-static int free_pictures(void **state)
+static int free_pictures(void **)
 {
-    (void)state;
     kiln_image_free(&picture);
     kiln_image_free(&grey);
     return 0;
@@ -62,10 +60,9 @@ static file_bytes bytes_of(kiln_path path)
     return file;
 }
 
-static void every_kind_of_jpeg_gives_rgb(void **state)
+static void every_kind_of_jpeg_gives_rgb(void **)
 {
-    (void)state;
-    const test_jpeg_style styles[] = {{0}, {.progressive = true}, {.cmyk = true}, {.grey = true}};
+    const test_jpeg_style styles[] = {{}, {.progressive = true}, {.cmyk = true}, {.grey = true}};
     for (int i = 0; i < KILN_LENGTH(styles); i++) {
         const kiln_image *source = styles[i].grey ? &grey : &picture;
         assert_shows(test_write_jpeg("kind.jpg", source, styles[i]), source, JPEG_LOSS);
@@ -78,7 +75,7 @@ static kiln_path write_png(const kiln_image *image, int type, int depth, int int
 {
     const kiln_path path = test_scratch("really a png.jpg");
     FILE *file = fopen(path.text, "wb");
-    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
     png_infop info = png_create_info_struct(png);
     png_init_io(png, file);
     png_set_IHDR(png, info, image->width, image->height, depth, type, interlace, 0, 0);
@@ -87,7 +84,7 @@ static kiln_path write_png(const kiln_image *image, int type, int depth, int int
         palette[i] = (png_color){i, i, i};
     if (type == PNG_COLOR_TYPE_PALETTE) {
         png_set_PLTE(png, info, palette, 256);
-        png_set_tRNS(png, info, (png_byte[]){0}, 1, NULL);
+        png_set_tRNS(png, info, (png_byte[]){0}, 1, nullptr);
     }
     test_exif exif = test_exif_block(orientation);
     if (orientation) png_set_eXIf_1(png, info, sizeof exif - 6, exif.bytes + 6);
@@ -102,15 +99,14 @@ static kiln_path write_png(const kiln_image *image, int type, int depth, int int
                            depth / 8);
             png_write_row(png, row);
         }
-    png_write_end(png, NULL);
+    png_write_end(png, nullptr);
     png_destroy_write_struct(&png, &info);
     fclose(file);
     return path;
 }
 
-static void every_kind_of_png_gives_rgb(void **state)
+static void every_kind_of_png_gives_rgb(void **)
 {
-    (void)state;
     const int types[] = {PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA, PNG_COLOR_TYPE_GRAY,
                          PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_PALETTE};
     for (int i = 0; i < KILN_LENGTH(types); i++)
@@ -140,9 +136,8 @@ static kiln_image stored_as(int orientation)
     return stored;
 }
 
-static void images_are_turned_upright(void **state)
+static void images_are_turned_upright(void **)
 {
-    (void)state;
     for (int orientation = 1; orientation <= 8; orientation++) {
         kiln_image stored = stored_as(orientation);
         const test_jpeg_style style = {.orientation = orientation};
@@ -161,10 +156,9 @@ static void assert_every_cut_is_refused(kiln_path path, size_t left_out, const c
     free(file.bytes);
 }
 
-static void cut_files_are_refused(void **state)
+static void cut_files_are_refused(void **)
 {
-    (void)state;
-    assert_every_cut_is_refused(test_write_jpeg("a.jpg", &picture, (test_jpeg_style){0}), 2,
+    assert_every_cut_is_refused(test_write_jpeg("a.jpg", &picture, (test_jpeg_style){}), 2,
                                 "cut short");
     assert_every_cut_is_refused(
         test_write_jpeg("a.jpg", &picture, (test_jpeg_style){.progressive = true}), 0, "cut short");
@@ -183,10 +177,9 @@ static kiln_path with_filler(file_bytes file, size_t at, int filler, size_t coun
     return path;
 }
 
-static void harmless_jpeg_flaws_are_borne(void **state)
+static void harmless_jpeg_flaws_are_borne(void **)
 {
-    (void)state;
-    const file_bytes file = bytes_of(test_write_jpeg("a.jpg", &picture, (test_jpeg_style){0}));
+    const file_bytes file = bytes_of(test_write_jpeg("a.jpg", &picture, (test_jpeg_style){}));
     assert_shows(test_write_bytes("no end.jpg", file.bytes, file.size - 2), &picture, JPEG_LOSS);
     assert_shows(with_filler(file, file.size - 2, 0, 500), &picture, JPEG_LOSS);
     assert_shows(with_filler(file, file.size - 2, 7, 12), &picture, JPEG_LOSS);
@@ -195,9 +188,8 @@ static void harmless_jpeg_flaws_are_borne(void **state)
     free(file.bytes);
 }
 
-static void other_bad_files_name_the_cause(void **state)
+static void other_bad_files_name_the_cause(void **)
 {
-    (void)state;
     assert_refused(test_scratch("missing.jpg"), KILN_IO, "No such file");
     assert_refused(test_write("empty.jpg", ""), KILN_BAD_FILE, "empty");
     assert_refused(test_write("page.jpg", "<html>404</html>"), KILN_BAD_FILE, "not a JPEG");
@@ -208,7 +200,7 @@ static void other_bad_files_name_the_cause(void **state)
     assert_refused(test_write_bytes("a.png", file.bytes, file.size), KILN_BAD_FILE, "PNG");
     free(file.bytes);
 
-    file = bytes_of(test_write_jpeg("a.jpg", &picture, (test_jpeg_style){0}));
+    file = bytes_of(test_write_jpeg("a.jpg", &picture, (test_jpeg_style){}));
     assert_refused(with_filler(file, file.size - 200, 0x55, 4000), KILN_BAD_FILE, "Corrupt");
     char *frame = memmem(file.bytes, file.size, "\xff\xc0", 2);
     memset(frame + 5, 0x80, 4);
@@ -268,9 +260,8 @@ static kiln_path write_tiff(const kiln_image *image, int compression, int orient
     return path;
 }
 
-static void rarer_formats_go_through_ffmpeg(void **state)
+static void rarer_formats_go_through_ffmpeg(void **)
 {
-    (void)state;
     assert_shows(write_bmp(), &picture, 0);
     assert_every_cut_is_refused(write_bmp(), 0, "cut short");
     assert_shows(write_tiff(&picture, 1, 1), &picture, 0);
@@ -293,9 +284,8 @@ static void rarer_formats_go_through_ffmpeg(void **state)
 
 #else
 
-static void rarer_formats_go_through_ffmpeg(void **state)
+static void rarer_formats_go_through_ffmpeg(void **)
 {
-    (void)state;
     assert_refused(write_bmp(), KILN_UNSUPPORTED, "built without");
 }
 

@@ -52,9 +52,8 @@ static void assert_opens_clean(const char *path)
     assert_string_equal(notices.text, "");
 }
 
-static void darknet_data(void **state)
+static void darknet_data(void **)
 {
-    (void)state;
     ENTER_TREE({"data/obj.data", "classes = 2\ntrain = data/train.txt\nvalid = data/test.txt\n"
                                  "names = data/obj.names\nbackup = backup/\n"},
                {"data/obj.names", NAMES}, {"data/train.txt", "data/obj/a.jpg\n"},
@@ -73,9 +72,8 @@ static void darknet_data(void **state)
         strstr(notices.text, "there is no data/obj.names, so export/obj.names is used"));
 }
 
-static void darknet_data_saved_on_windows(void **state)
+static void darknet_data_saved_on_windows(void **)
 {
-    (void)state;
     ENTER_TREE({"my set/x.data", "\xef\xbb\xbf# mine\r\nclasses\t=\xc2\xa0 2 # pets\r\n\r\n"
                                  "train = lists\\my train.txt \r\nvalid=\"lists/v.txt\""},
                {"my set/x.names", "\xef\xbb\xbf"
@@ -87,9 +85,8 @@ static void darknet_data_saved_on_windows(void **state)
     assert_opens_clean("my set/x.data");
 }
 
-static void test_split_lies_beside_the_valid_list(void **state)
+static void test_split_lies_beside_the_valid_list(void **)
 {
-    (void)state;
     ENTER_TREE({"x.data", "classes=2\ntrain=gone.txt\nvalid=v.txt\n"}, {"v.txt", "b.jpg"},
                {"test.txt", "a.jpg"}, {"a.jpg"}, {"a.txt", B}, {"b.jpg"}, {"b.txt", B});
     assert_string_equal(describe("x.data").text, "0, 1, train: valid: b 200x100 (1 0.5 0.5 1 1) "
@@ -101,9 +98,8 @@ static void test_split_lies_beside_the_valid_list(void **state)
     kiln_dataset_free(dataset);
 }
 
-static void ultralytics(void **state)
+static void ultralytics(void **)
 {
-    (void)state;
     const char *const files[] = {
         "path: ../datasets/pets\ntrain: images/train\nval: images/val\ntest:\n"
         "names:\n  1: big dog\n  0: cat\ndownload: |\n  anything\n",
@@ -112,15 +108,14 @@ static void ultralytics(void **state)
     for (int i = 0; i < KILN_LENGTH(files); i++) {
         ENTER_TREE({"s/pets.yaml", files[i]}, {"s/images/train/a.jpg"}, {"s/labels/train/a.txt", A},
                    {"s/images/val/b.jpg"}, {"s/labels/val/b.txt", B},
-                   {i == 1 ? "s/val.txt" : NULL, "./images/val/b.jpg"});
+                   {i == 1 ? "s/val.txt" : nullptr, "./images/val/b.jpg"});
         assert_opens_clean("s/pets.yaml");
         assert_opens_clean("s");
     }
 }
 
-static void roboflow(void **state)
+static void roboflow(void **)
 {
-    (void)state;
     ENTER_TREE({"s/data.yaml", "train: ../train/images\nval: ../valid/images\n"
                                "test: ../test/images\n\nnc: 2\nnames: ['cat', 'big dog']\n"},
                {"s/README.roboflow.txt", "Exported"}, {"s/train/images/a.jpg"},
@@ -130,9 +125,8 @@ static void roboflow(void **state)
                         "s/data.yaml:3: cannot find the test split, ../test/images\n");
 }
 
-static void folders_with_splits(void **state)
+static void folders_with_splits(void **)
 {
-    (void)state;
     ENTER_TREE({"Train/a.jpg"}, {"Train/a.txt", A}, {"Train/classes.txt", NAMES}, {"val/b.jpg"},
                {"val/b.txt", B}, {"val/labels/b.txt", B}, {"val/classes.txt", NAMES});
     assert_opens_clean(".");
@@ -145,9 +139,8 @@ static void folders_with_splits(void **state)
     assert_opens_clean("s");
 }
 
-static void coco(void **state)
+static void coco(void **)
 {
-    (void)state;
     ENTER_TREE({"annotations/instances_train2017.json",
                 COCO("a.jpg", CATEGORY(10, "big dog", "") "," CATEGORY(9, "cat", ""),
                      BOX(9, 80, 30, 40, 40.0) "," BOX(10, 0, 50, 100, 50))},
@@ -189,9 +182,8 @@ static const char *pick(kiln_random *random, const char *const *choices, uint32_
 #define PICK(random, ...)                                                                          \
     pick(random, (const char *[]){__VA_ARGS__}, KILN_LENGTH(((const char *[]){__VA_ARGS__})))
 
-static void labels_in_any_spelling(void **state)
+static void labels_in_any_spelling(void **)
 {
-    (void)state;
     assert_labels_read_as_a("0,0.5,0.5,0.2,0.4\n# a remark\n1, .25, .75, +.5, .5 # another\n");
     assert_labels_read_as_a("0.0 0,5 0,5 0,2 0,4\n1 0,25 0,75 0,5 0,5, # from a.jpg\n");
     /* Rounding has put the second box just outside. */
@@ -224,14 +216,13 @@ static uint64_t held_out(const char *folder, size_t images)
     assert_true(train > 0 && train + valid == images && (valid > 0 || images == 1));
     uint64_t bits = 0;
     for (size_t i = 0; i < valid; i++)
-        bits |= 1ull << (int)kiln_parse_number(kiln_path_name(samples[i].path), NULL);
+        bits |= 1ull << (int)kiln_parse_number(kiln_path_name(samples[i].path), nullptr);
     kiln_dataset_free(dataset);
     return bits;
 }
 
-static void plain_folder_keeps_its_split_as_it_grows(void **state)
+static void plain_folder_keeps_its_split_as_it_grows(void **)
 {
-    (void)state;
     uint64_t before = 0;
     for (int i = 0; i < 64; i++) {
         char name[32];
@@ -263,5 +254,5 @@ int main(void)
         cmocka_unit_test(labels_in_any_spelling),
         cmocka_unit_test(plain_folder_keeps_its_split_as_it_grows),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

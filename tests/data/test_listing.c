@@ -13,15 +13,13 @@ static void assert_paths(kiln_strings *paths, const char *const *expected, size_
     kiln_strings_free(paths);
 }
 
-static int enter_scratch(void **state)
+static int enter_scratch(void **)
 {
-    (void)state;
     return chdir(test_scratch(".").text);
 }
 
-static void folders_are_sorted_and_skip_hidden_files(void **state)
+static void folders_are_sorted_and_skip_hidden_files(void **)
 {
-    (void)state;
     const char *const images[] = {"f/B.PNG", "f/a b.Jpeg", "f/sub/deep/c.webp", "f/z\xc3\xbc.jpg"};
     const char *const others[] = {"f/._a b.Jpeg", "f/.cache/d.jpg", "f/a b.txt", "f/e.jpg/readme"};
     for (int i = KILN_LENGTH(images) - 1; i >= 0; i--) {
@@ -29,7 +27,7 @@ static void folders_are_sorted_and_skip_hidden_files(void **state)
         test_write(others[i], "");
     }
     assert_int_equal(symlink("..", "f/sub/loop"), 0);
-    kiln_strings found = {0};
+    kiln_strings found = {};
     assert_ok(kiln_list_images("f", &found, &err));
     assert_paths(&found, images, KILN_LENGTH(images));
     assert_ok(kiln_list_images("f/", &found, &err));
@@ -37,9 +35,8 @@ static void folders_are_sorted_and_skip_hidden_files(void **state)
     assert_fails(kiln_list_images("nowhere", &found, &err), KILN_IO, "nowhere");
 }
 
-static void lists_take_paths_as_people_write_them(void **state)
+static void lists_take_paths_as_people_write_them(void **)
 {
-    (void)state;
     const char *const paths[] = {"l/in/a.jpg",    "l/in/b c.jpg", "l/in/a.jpg",
                                  "l/in/it's.jpg", "l/in/a.jpg",   "l/in/gone.jpg"};
     for (int i = 0; i < 5; i++)
@@ -47,7 +44,7 @@ static void lists_take_paths_as_people_write_them(void **state)
     test_write("l/gone.jpg", "");
     test_write("l/list.txt", "\xef\xbb\xbfin/a.jpg\r\n\r\n \t\"in\\b c.jpg\" \r\n# a remark\n"
                              "l/in/a.jpg\nin/it's.jpg\r.\\in\\a.jpg\nin/gone.jpg");
-    kiln_strings found = {0};
+    kiln_strings found = {};
     assert_ok(kiln_read_image_list("l/list.txt", &found, &err));
     assert_paths(&found, paths, KILN_LENGTH(paths));
 
@@ -56,10 +53,9 @@ static void lists_take_paths_as_people_write_them(void **state)
     assert_paths(&found, paths, 2);
 }
 
-static void bad_lists_name_the_cause(void **state)
+static void bad_lists_name_the_cause(void **)
 {
-    (void)state;
-    kiln_strings found = {0};
+    kiln_strings found = {};
     test_write("b/list.txt", "\n \n");
     assert_fails(kiln_read_image_list("b/list.txt", &found, &err), KILN_BAD_FILE,
                  "b/list.txt:1: the list is empty");
@@ -77,5 +73,5 @@ int main(void)
         cmocka_unit_test(lists_take_paths_as_people_write_them),
         cmocka_unit_test(bad_lists_name_the_cause),
     };
-    return cmocka_run_group_tests(tests, enter_scratch, NULL);
+    return cmocka_run_group_tests(tests, enter_scratch, nullptr);
 }

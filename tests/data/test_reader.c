@@ -9,9 +9,8 @@ static kiln_error err;
 static kiln_path paths[FILES];
 
 /* File i is i + 1 pixels wide, and slower to decode than the next. */
-static int write_files(void **state)
+static int write_files(void **)
 {
-    (void)state;
     for (int i = 0; i < FILES; i++) {
         char name[16];
         kiln_format(name, sizeof name, "%d.png", i);
@@ -26,9 +25,8 @@ static const char *path_in_turn(void *context, size_t index)
     return ((kiln_path *)context)[index % FILES].text;
 }
 
-static void images_and_failures_come_in_order(void **state)
+static void images_and_failures_come_in_order(void **)
 {
-    (void)state;
     for (uint32_t trial = 0; trial < 60; trial++) {
         kiln_random random = kiln_random_stream(1, KILN_FOR_SYNTHETIC_DATA, trial, 0);
         const size_t count = kiln_random_below(&random, 40);
@@ -57,5 +55,5 @@ static void images_and_failures_come_in_order(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(images_and_failures_come_in_order)};
-    return cmocka_run_group_tests(tests, write_files, NULL);
+    return cmocka_run_group_tests(tests, write_files, nullptr);
 }

@@ -9,9 +9,8 @@
 
 static kiln_error err;
 
-static void names_hide_secrets(void **state)
+static void names_hide_secrets(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"me@home?.mp4", "me@home?.mp4"},
         {"rtsp://camera:554/main", "rtsp://camera:554/main"},
@@ -26,9 +25,8 @@ static void names_hide_secrets(void **state)
     }
 }
 
-static void videos_are_told_from_images(void **state)
+static void videos_are_told_from_images(void **)
 {
-    (void)state;
     assert_true(kiln_is_video("a.MOV") && kiln_is_video("-") && kiln_is_video("rtsp://camera"));
     assert_false(kiln_is_video("a.mp4.jpg") || kiln_is_video("photo"));
 }
@@ -59,14 +57,13 @@ static double mean_difference(const kiln_image *a, const kiln_image *b)
     return sum / (a->width * a->height * 3);
 }
 
-static void frames_and_times_survive_a_round_trip(void **state)
+static void frames_and_times_survive_a_round_trip(void **)
 {
-    (void)state;
     static const char *const names[] = {"a:b.mp4", "%d.mov", "a.MKV", "a.avi"};
     for (uint32_t round = 0; round < 12; round++) {
         kiln_random dice = test_dice(0, round);
         const int width = 2 * test_between(&dice, 32, 80), height = 2 * test_between(&dice, 32, 60);
-        double times[40] = {0};
+        double times[40] = {};
         const int count = test_between(&dice, 1, KILN_LENGTH(times));
         for (int i = 1; i < count; i++)
             times[i] = times[i - 1] + test_between(&dice, 1, 3) / 25.0;
@@ -74,7 +71,7 @@ static void frames_and_times_survive_a_round_trip(void **state)
 
         kiln_video *video;
         kiln_video_frame frame;
-        assert_ok(kiln_video_open(path.text, NULL, &video, &err));
+        assert_ok(kiln_video_open(path.text, nullptr, &video, &err));
         assert_false(kiln_video_describe(video).live);
         for (int i = 0; i < count; i++) {
             assert_ok(kiln_video_next(video, &frame, &err));
@@ -95,14 +92,13 @@ static void frames_and_times_survive_a_round_trip(void **state)
         kiln_video_free(video);
 
         /* This one is freed while it has work to do. */
-        assert_ok(kiln_video_open(path.text, NULL, &video, &err));
+        assert_ok(kiln_video_open(path.text, nullptr, &video, &err));
         kiln_video_free(video);
     }
 }
 
-static void an_unfinished_video_leaves_the_older_file(void **state)
+static void an_unfinished_video_leaves_the_older_file(void **)
 {
-    (void)state;
     const kiln_path path = test_write("older.mp4", "older");
     kiln_video_writer *writer;
     assert_fails(kiln_video_writer_create("a.txt", 0, &writer, &err), KILN_UNSUPPORTED, ".mp4");
@@ -116,15 +112,13 @@ static void an_unfinished_video_leaves_the_older_file(void **state)
     assert_true(stat(path.text, &info) == 0 && info.st_size == 5);
 }
 
-static bool at_once(void *context)
+static bool at_once(void *)
 {
-    (void)context;
     return true;
 }
 
-static void a_wait_for_a_silent_pipe_can_be_stopped(void **state)
+static void a_wait_for_a_silent_pipe_can_be_stopped(void **)
 {
-    (void)state;
     const kiln_path path = test_scratch("pipe");
     assert_int_equal(mkfifo(path.text, 0600), 0);
     kiln_video *video;
@@ -136,25 +130,23 @@ static void a_wait_for_a_silent_pipe_can_be_stopped(void **state)
     kiln_video_free(video);
 }
 
-static void failures_name_their_cause(void **state)
+static void failures_name_their_cause(void **)
 {
-    (void)state;
     kiln_video *video;
-    assert_fails(kiln_video_open(test_scratch("no.mp4").text, NULL, &video, &err), KILN_IO,
+    assert_fails(kiln_video_open(test_scratch("no.mp4").text, nullptr, &video, &err), KILN_IO,
                  "No such file");
-    assert_fails(kiln_video_open(test_write("words.mp4", "words").text, NULL, &video, &err),
+    assert_fails(kiln_video_open(test_write("words.mp4", "words").text, nullptr, &video, &err),
                  KILN_BAD_FILE, "words.mp4: this is not a video");
-    assert_fails(kiln_video_open("unheard://of", NULL, &video, &err), KILN_UNSUPPORTED, "rtsp");
+    assert_fails(kiln_video_open("unheard://of", nullptr, &video, &err), KILN_UNSUPPORTED, "rtsp");
     assert_null(video);
 }
 
 #else
 
-static void video_is_refused(void **state)
+static void video_is_refused(void **)
 {
-    (void)state;
     kiln_video *video;
-    assert_fails(kiln_video_open("a.mp4", NULL, &video, &err), KILN_UNSUPPORTED, "FFmpeg");
+    assert_fails(kiln_video_open("a.mp4", nullptr, &video, &err), KILN_UNSUPPORTED, "FFmpeg");
 }
 
 #endif
@@ -173,5 +165,5 @@ int main(void)
         cmocka_unit_test(video_is_refused),
 #endif
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -28,7 +28,7 @@ static inline void enter_tree(const test_file *files)
             test_write_picture(name, 200, 100, (uint8_t)kiln_path_name(name)[0]);
     }
 }
-#define ENTER_TREE(...) enter_tree((const test_file[]){__VA_ARGS__, {0}})
+#define ENTER_TREE(...) enter_tree((const test_file[]){__VA_ARGS__, {}})
 
 typedef struct test_text {
     char text[4096];

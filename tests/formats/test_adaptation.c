@@ -15,9 +15,8 @@ static kiln_model *adapted(const char *net_keys, kiln_adaptation adaptation)
     return model;
 }
 
-static void only_the_adapted_values_change(void **state)
+static void only_the_adapted_values_change(void **)
 {
-    (void)state;
     const char *const given =
         "\xef\xbb\xbf# My detector\r\n[net]\r\n"
         "batch = 64   # for the large card\r\nsubdivisions=16\r\n"
@@ -49,14 +48,14 @@ static void only_the_adapted_values_change(void **state)
     kiln_model *model, *again;
     assert_ok(test_try_model(given, options, &adaptation, &model, &err));
     assert_ok(kiln_model_save(model, test_scratch("run").text, &err));
-    char *text = test_read(test_scratch("run/model.cfg").text, NULL);
+    char *text = test_read(test_scratch("run/model.cfg").text, nullptr);
     assert_string_equal(text, expected);
     free(text);
-    text = test_read(test_scratch("run/model.names").text, NULL);
+    text = test_read(test_scratch("run/model.names").text, nullptr);
     assert_string_equal(text, "red cell\n1\nStra\xc3\x9f\n");
     free(text);
 
-    assert_ok(kiln_model_load(test_scratch("run").text, NULL, &again, &err));
+    assert_ok(kiln_model_load(test_scratch("run").text, nullptr, &again, &err));
     assert_memory_equal(&again->recipe, &model->recipe, sizeof model->recipe);
     assert_memory_equal(again->params.host, model->params.host,
                         model->params.floats * sizeof(float));
@@ -65,9 +64,8 @@ static void only_the_adapted_values_change(void **state)
     kiln_model_free(again);
 }
 
-static void every_schedule_keeps_its_shape(void **state)
+static void every_schedule_keeps_its_shape(void **)
 {
-    (void)state;
     const kiln_adaptation tenth = {.steps = 100};
     kiln_model *model = adapted("[net]\nmax_batches=1000\npolicy=exp\ngamma=.999\nema_alpha=.99\n"
                                 "burn_in=2\nsgdr_cycle=250",
@@ -87,9 +85,8 @@ static void every_schedule_keeps_its_shape(void **state)
     kiln_model_free(model);
 }
 
-static void a_short_run_keeps_a_warm_up(void **state)
+static void a_short_run_keeps_a_warm_up(void **)
 {
-    (void)state;
     static const int steps_and_burn_in[][2] = {{5, 1}, {2000, 200}, {20000, 1000}, {1000000, 2000}};
     for (int i = 0; i < KILN_LENGTH(steps_and_burn_in); i++) {
         kiln_model *model = adapted("[net]\nmax_batches=500000\nburn_in=1000",
@@ -99,9 +96,8 @@ static void a_short_run_keeps_a_warm_up(void **state)
     }
 }
 
-static void a_short_freeze_does_not_become_for_ever(void **state)
+static void a_short_freeze_does_not_become_for_ever(void **)
 {
-    (void)state;
     const test_text net = test_replace(test_detector_cfg, "[net]", "[net]\nmax_batches=1000");
     const test_text first = test_replace(net.text, "filters=8", "filters=8\nstopbackward=1");
     const test_text cfg = test_replace(first.text, "filters=12", "filters=12\nstopbackward=10");
@@ -113,9 +109,8 @@ static void a_short_freeze_does_not_become_for_ever(void **state)
     kiln_model_free(model);
 }
 
-static void subdivisions_divide_every_batch(void **state)
+static void subdivisions_divide_every_batch(void **)
 {
-    (void)state;
     for (int batch = 1; batch <= 70; batch++) {
         kiln_model *model =
             adapted("[net]\nbatch=64\nsubdivisions=8", (kiln_adaptation){.batch = batch});
@@ -127,9 +122,8 @@ static void subdivisions_divide_every_batch(void **state)
     }
 }
 
-static void refuses_what_cannot_be_adapted(void **state)
+static void refuses_what_cannot_be_adapted(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_model *model;
     const kiln_adaptation anchors = {.anchors = (const float[][2]){{1, 1}}, .anchor_count = 1};
@@ -138,9 +132,9 @@ static void refuses_what_cannot_be_adapted(void **state)
     assert_fails(
         test_try_model(test_detector_cfg, fresh, &(kiln_adaptation){.batch = -1}, &model, &err),
         KILN_INVALID, "the batch must be from 1 to");
-    assert_fails(
-        test_try_model(test_detector_cfg, (kiln_model_options){.height = 30}, NULL, &model, &err),
-        KILN_BAD_FILE, "use 28 or 32");
+    assert_fails(test_try_model(test_detector_cfg, (kiln_model_options){.height = 30}, nullptr,
+                                &model, &err),
+                 KILN_BAD_FILE, "use 28 or 32");
     const kiln_adaptation names = {1, (const char *[]){"two\nlines"}};
     assert_fails(test_try_model(test_detector_cfg, fresh, &names, &model, &err), KILN_INVALID,
                  "the name of class 0");
@@ -149,9 +143,8 @@ static void refuses_what_cannot_be_adapted(void **state)
                  KILN_UNSUPPORTED, "has 3 outputs, and no last layer that can be resized to 4");
 }
 
-static void a_classifier_takes_other_classes_and_keeps_its_features(void **state)
+static void a_classifier_takes_other_classes_and_keeps_its_features(void **)
 {
-    (void)state;
     static const char *const endings[] = {"[conv]\nfilters=10\n[avgpool]\n[softmax]\n[cost]\n",
                                           "[avgpool]\n[connected]\noutput=10\n[softmax]\n"};
     for (int i = 0; i < KILN_LENGTH(endings); i++) {
@@ -164,7 +157,7 @@ static void a_classifier_takes_other_classes_and_keeps_its_features(void **state
         assert_ok(kiln_model_save(model, test_scratch("ten").text, &err));
         kiln_model_free(model);
         const kiln_path weights = test_scratch("ten/model.weights");
-        const kiln_model_options options = {weights.text, NULL, KILN_WEIGHTS_START, 16, 16};
+        const kiln_model_options options = {weights.text, nullptr, KILN_WEIGHTS_START, 16, 16};
         assert_ok(test_try_model(cfg.text, options, &(kiln_adaptation){3}, &model, &err));
         assert_string_equal(model->recipe.obstacle.message, "");
         assert_int_equal(model->info.classes, 3);
@@ -187,5 +180,5 @@ int main(void)
         cmocka_unit_test(refuses_what_cannot_be_adapted),
         cmocka_unit_test(a_classifier_takes_other_classes_and_keeps_its_features),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -27,9 +27,8 @@ static kiln_status build(const kiln_model *model, kiln_shape input, bool trainin
     return kiln_model_build(model, g, &request, built, err);
 }
 
-static void describes_the_network(void **state)
+static void describes_the_network(void **)
 {
-    (void)state;
     kiln_model *model = test_model(test_detector_cfg, no_weights);
     const kiln_model_info info = kiln_model_describe(model);
     assert_true(info.is_detector && info.width == 16 && info.height == 8 && info.channels == 3);
@@ -48,9 +47,8 @@ static void describes_the_network(void **state)
     kiln_model_free(model);
 }
 
-static void other_spellings_mean_the_same(void **state)
+static void other_spellings_mean_the_same(void **)
 {
-    (void)state;
     static const char *const edits[][2] = {
         {"[net]\n", "\xef\xbb\xbf# note\r\n; note\r\n\r\n [ network ] # note\r\n"},
         {"filters=8\n", "\tfil ters = 8 \r"},
@@ -78,9 +76,8 @@ static void other_spellings_mean_the_same(void **state)
     kiln_model_free(plain);
 }
 
-static void doubtful_lines_get_a_notice(void **state)
+static void doubtful_lines_get_a_notice(void **)
 {
-    (void)state;
     static const char *const cases[][3] = {
         {"pad=1", "pad=1\nbatch_normalise=1",
          "net.cfg:11: [convolutional] the unknown key 'batch_normalise' is ignored; did you mean "
@@ -108,15 +105,14 @@ static void expect_refusals(const char *const (*cases)[3], int count, kiln_statu
         kiln_error err = {""};
         kiln_model *model;
         const test_text cfg = test_replace(test_detector_cfg, cases[i][0], cases[i][1]);
-        const kiln_status got = test_try_model(cfg.text, no_weights, NULL, &model, &err);
+        const kiln_status got = test_try_model(cfg.text, no_weights, nullptr, &model, &err);
         test_contains(err.message, cases[i][2], __FILE__, __LINE__);
         assert_that(got == status, "status %d for: %s", got, err.message);
     }
 }
 
-static void mistakes_have_a_line_and_a_cause(void **state)
+static void mistakes_have_a_line_and_a_cause(void **)
 {
-    (void)state;
     static const char *const cases[][3] = {
         {"[net]\n", "", "net.cfg:1: 'width=16' comes before [net]"},
         {"[net]", "[maxpool]", "net.cfg:1: [maxpool] is out of place"},
@@ -166,9 +162,8 @@ static void mistakes_have_a_line_and_a_cause(void **state)
     expect_refusals(cases, KILN_LENGTH(cases), KILN_BAD_FILE);
 }
 
-static void missing_features_are_refused_by_name(void **state)
+static void missing_features_are_refused_by_name(void **)
 {
-    (void)state;
     static const char *const cases[][3] = {
         {"[maxpool]", "[lstm]", ":12: [lstm] Kiln does not support recurrent layers"},
         {"[yolo]", "[detection]", ":18: [detection] Kiln does not support"},
@@ -181,9 +176,8 @@ static void missing_features_are_refused_by_name(void **state)
     expect_refusals(cases, KILN_LENGTH(cases), KILN_UNSUPPORTED);
 }
 
-static void too_many_layers_or_elements_are_refused(void **state)
+static void too_many_layers_or_elements_are_refused(void **)
 {
-    (void)state;
     static char cfg[65536];
     char *end = stpcpy(cfg, "[net]\nwidth=1\nheight=1\nchannels=1\n");
     for (int i = 0; i < 4096; i++)
@@ -192,16 +186,15 @@ static void too_many_layers_or_elements_are_refused(void **state)
     stpcpy(end, "[empty]\n");
     kiln_error err;
     kiln_model *model;
-    assert_fails(test_try_model(cfg, no_weights, NULL, &model, &err), KILN_UNSUPPORTED,
+    assert_fails(test_try_model(cfg, no_weights, nullptr, &model, &err), KILN_UNSUPPORTED,
                  ":4101: more than 4096 layers");
     const char *wide = "[net]\nwidth=16384\nheight=16384\nchannels=3\n[convolutional]\nfilters=8\n";
-    assert_fails(test_try_model(wide, no_weights, NULL, &model, &err), KILN_UNSUPPORTED,
+    assert_fails(test_try_model(wide, no_weights, nullptr, &model, &err), KILN_UNSUPPORTED,
                  ":5: [convolutional] a tensor of 1x8x16384x16384 is past the limit");
 }
 
-static void reads_the_recipe(void **state)
+static void reads_the_recipe(void **)
 {
-    (void)state;
     const test_text net =
         test_replace(test_detector_cfg, "[net]",
                      "[net]\nbatch=10\nsubdivisions=4\nmomentum=.949\npolicy=steps\nsteps=-1,80."
@@ -226,9 +219,8 @@ static void reads_the_recipe(void **state)
     kiln_model_free(model);
 }
 
-static void says_what_it_cannot_train(void **state)
+static void says_what_it_cannot_train(void **)
 {
-    (void)state;
     static const char *const cases[][3] = {
         {"width=16", "width=16\nattention=1",
          "net.cfg:3: [net] Kiln cannot train with 'attention'"},
@@ -244,15 +236,14 @@ static void says_what_it_cannot_train(void **state)
          ":19: [region] Kiln cannot train with 'classfix'"},
     };
     for (int i = 0; i < KILN_LENGTH(cases); i++) {
-        kiln_model *model = edited(cases[i][0], cases[i][1], NULL);
+        kiln_model *model = edited(cases[i][0], cases[i][1], nullptr);
         test_contains(model->recipe.obstacle.message, cases[i][2], __FILE__, __LINE__);
         kiln_model_free(model);
     }
 }
 
-static void layers_can_be_frozen(void **state)
+static void layers_can_be_frozen(void **)
 {
-    (void)state;
     static const struct {
         const char *keys;
         int before, own;
@@ -281,10 +272,9 @@ static void layers_can_be_frozen(void **state)
     }
 }
 
-static void builds_at_other_sizes_and_for_training(void **state)
+static void builds_at_other_sizes_and_for_training(void **)
 {
-    (void)state;
-    kiln_model *model = edited("mask=0", "mask=0\niou_loss=ciou\ncounters_per_class=5,10", NULL);
+    kiln_model *model = edited("mask=0", "mask=0\niou_loss=ciou\ncounters_per_class=5,10", nullptr);
     kiln_error err;
     kiln_graph g;
     kiln_built built;
@@ -307,9 +297,8 @@ static void builds_at_other_sizes_and_for_training(void **state)
     kiln_model_free(model);
 }
 
-static void shared_statistics_are_tracked_once(void **state)
+static void shared_statistics_are_tracked_once(void **)
 {
-    (void)state;
     kiln_model *model = test_model("[net]\nwidth=2\nheight=2\nchannels=1\n"
                                    "[conv]\nbatch_normalize=1\n"
                                    "[conv]\nbatch_normalize=1\nshare_index=0\n",
@@ -336,9 +325,8 @@ static void expect_input_refused(const char *cfg, kiln_shape input, const char *
     kiln_model_free(model);
 }
 
-static void refuses_inputs_that_do_not_fit(void **state)
+static void refuses_inputs_that_do_not_fit(void **)
 {
-    (void)state;
     expect_input_refused(test_detector_cfg, KILN_SHAPE(1, 3, 8, 22), "use 20 or 24");
     expect_input_refused(test_detector_cfg, KILN_SHAPE(1, 1, 8, 8), "Nx3xHxW, not 1x1x8x8");
     expect_input_refused("[net]\nwidth=4\nheight=4\nchannels=1\n[connected]\noutput=3\n",
@@ -346,9 +334,8 @@ static void refuses_inputs_that_do_not_fit(void **state)
 }
 
 /* Whatever becomes of a damaged cfg, it is a model or a message that names the file. */
-static void survives_random_damage(void **state)
+static void survives_random_damage(void **)
 {
-    (void)state;
     static const char *const sections[] = {
         "[conv]",  "[connected]", "[batchnorm]",      "[max]",      "[local_avg]", "[avg]",
         "[route]", "[shortcut]",  "[scale_channels]", "[upsample]", "[reorg]",     "[reorg3d]",
@@ -376,9 +363,9 @@ static void survives_random_damage(void **state)
         *end = 0;
         kiln_error err;
         kiln_model *model;
-        if (test_try_model(cfg, no_weights, NULL, &model, &err))
+        if (test_try_model(cfg, no_weights, nullptr, &model, &err))
             test_contains(err.message, "net.cfg:", __FILE__, __LINE__);
-        loaded += model != NULL;
+        loaded += model != nullptr;
         kiln_model_free(model);
     }
     assert_in_range(loaded, 300, 2700);
@@ -401,5 +388,5 @@ int main(void)
         cmocka_unit_test(refuses_inputs_that_do_not_fit),
         cmocka_unit_test(survives_random_damage),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,14 +5,13 @@
 
 static const kiln_model_options no_weights = {.policy = KILN_WEIGHTS_NONE};
 
-static void finds_the_files_of_the_same_stem(void **state)
+static void finds_the_files_of_the_same_stem(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_model *model;
     const kiln_path cfg = test_write("v1.1/my.net.cfg", test_detector_cfg);
     test_write("v1.1/my.net.names", "cat\ndog\n");
-    assert_fails(kiln_model_load(cfg.text, NULL, &model, &err), KILN_IO, "v1.1/my.net.weights");
+    assert_fails(kiln_model_load(cfg.text, nullptr, &model, &err), KILN_IO, "v1.1/my.net.weights");
 
     assert_ok(kiln_model_load(cfg.text, &(kiln_model_options){.policy = KILN_WEIGHTS_OPTIONAL},
                               &model, &err));
@@ -24,7 +23,7 @@ static void finds_the_files_of_the_same_stem(void **state)
         rename(test_scratch("v1.1/model.weights").text, test_scratch("v1.1/my.net.weights").text),
         0);
 
-    assert_ok(kiln_model_load(cfg.text, NULL, &model, &err));
+    assert_ok(kiln_model_load(cfg.text, nullptr, &model, &err));
     assert_true(test_param(model, "0.filters")->loaded);
     assert_string_equal(model->info.names[1], "dog");
     kiln_model_free(model);
@@ -40,26 +39,24 @@ static void finds_the_files_of_the_same_stem(void **state)
     kiln_model_free(model);
 }
 
-static void says_why_something_is_no_model(void **state)
+static void says_why_something_is_no_model(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_model *model;
-    assert_fails(kiln_model_load("no-such-model", NULL, &model, &err), KILN_IO,
+    assert_fails(kiln_model_load("no-such-model", nullptr, &model, &err), KILN_IO,
                  "or a built-in model");
     const kiln_path weights = test_write("lone/x.weights", "");
-    assert_fails(kiln_model_load(weights.text, NULL, &model, &err), KILN_INVALID,
+    assert_fails(kiln_model_load(weights.text, nullptr, &model, &err), KILN_INVALID,
                  "holds only weights");
-    assert_fails(kiln_model_load(test_scratch("lone").text, NULL, &model, &err), KILN_IO,
+    assert_fails(kiln_model_load(test_scratch("lone").text, nullptr, &model, &err), KILN_IO,
                  "has no model.cfg");
-    assert_int_equal(kiln_model_load(test_write("empty.cfg", "").text, NULL, &model, NULL),
+    assert_int_equal(kiln_model_load(test_write("empty.cfg", "").text, nullptr, &model, nullptr),
                      KILN_BAD_FILE);
     assert_null(model);
 }
 
-static void built_in_models_are_clean_and_trainable(void **state)
+static void built_in_models_are_clean_and_trainable(void **)
 {
-    (void)state;
     if (!kiln_built_ins[0].name) skip();
     for (const kiln_built_in *built_in = kiln_built_ins; built_in->name; built_in++) {
         kiln_error err;
@@ -72,7 +69,7 @@ static void built_in_models_are_clean_and_trainable(void **state)
         assert_string_equal(log.text, "");
         assert_string_equal(model->recipe.obstacle.message, "");
         kiln_model_free(model);
-        assert_fails(kiln_model_load(built_in->name, NULL, &model, &err), KILN_INVALID,
+        assert_fails(kiln_model_load(built_in->name, nullptr, &model, &err), KILN_INVALID,
                      "comes without weights");
     }
 }
@@ -82,12 +79,11 @@ static kiln_status with_names(const char *text, kiln_model **out, kiln_error *er
     const kiln_path path = test_write("given.names", text);
     kiln_model_options options = no_weights;
     options.names = path.text;
-    return test_try_model(test_detector_cfg, options, NULL, out, err);
+    return test_try_model(test_detector_cfg, options, nullptr, out, err);
 }
 
-static void names_read_the_same_however_they_were_saved(void **state)
+static void names_read_the_same_however_they_were_saved(void **)
 {
-    (void)state;
     static const char *const files[] = {
         "stop sign\nV\xc3\xa9lo\n",
         "stop sign\n\nV\xc3\xa9lo",
@@ -104,9 +100,8 @@ static void names_read_the_same_however_they_were_saved(void **state)
     }
 }
 
-static void a_blank_line_is_a_class_if_the_count_needs_it(void **state)
+static void a_blank_line_is_a_class_if_the_count_needs_it(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_model *model;
     assert_ok(with_names("\ndog\n", &model, &err));
@@ -115,9 +110,8 @@ static void a_blank_line_is_a_class_if_the_count_needs_it(void **state)
     kiln_model_free(model);
 }
 
-static void wrong_names_are_refused(void **state)
+static void wrong_names_are_refused(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_model *model;
     assert_fails(with_names("cat\n", &model, &err), KILN_BAD_FILE,
@@ -138,5 +132,5 @@ int main(void)
         cmocka_unit_test(a_blank_line_is_a_class_if_the_count_needs_it),
         cmocka_unit_test(wrong_names_are_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

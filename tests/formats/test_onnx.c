@@ -21,8 +21,8 @@ static kiln_model *through_onnx(kiln_model *model)
     kiln_error err;
     kiln_model *again;
     const kiln_path path = test_scratch("model.onnx");
-    assert_ok(kiln_model_export(model, path.text, NULL, &err));
-    assert_ok(kiln_model_load(path.text, NULL, &again, &err));
+    assert_ok(kiln_model_export(model, path.text, nullptr, &err));
+    assert_ok(kiln_model_load(path.text, nullptr, &again, &err));
     return again;
 }
 
@@ -48,7 +48,7 @@ static void an_export_detects_as_its_source_does(void **state)
         images[i] = test_picture(20 + 9 * i, 50 - 7 * i, i);
     kiln_detector *trusted, *tried;
     kiln_detections expected[IMAGES], found[IMAGES];
-    assert_ok(kiln_detector_create(source, devices->at[0], NULL, &trusted, &err));
+    assert_ok(kiln_detector_create(source, devices->at[0], nullptr, &trusted, &err));
     assert_ok(kiln_detect(trusted, images, IMAGES, &all, expected, &err));
     for (int d = 0; d < devices->count; d++) {
         assert_ok(
@@ -69,16 +69,16 @@ static void an_export_detects_as_its_source_does(void **state)
     kiln_model_free(again);
 }
 
-static void what_cannot_be_written_is_refused(void **state)
+static void what_cannot_be_written_is_refused(void **)
 {
-    (void)state;
     kiln_error err;
     const kiln_path path = test_scratch("refused.onnx");
     kiln_model *bare =
         test_model(test_detector_cfg, (kiln_model_options){.policy = KILN_WEIGHTS_NONE});
     kiln_model *source = random_detector(), *again = through_onnx(source);
     const kiln_export_options wrong = {.nms = &(kiln_detect_options){.overlap = 2}};
-    assert_fails(kiln_model_export(bare, path.text, NULL, &err), KILN_INVALID, "without weights");
+    assert_fails(kiln_model_export(bare, path.text, nullptr, &err), KILN_INVALID,
+                 "without weights");
     assert_fails(kiln_model_export(source, path.text, &wrong, &err), KILN_INVALID, "overlap");
     assert_false(kiln_is_file(path.text));
     assert_fails(kiln_model_save(again, test_scratch("saved").text, &err), KILN_UNSUPPORTED,

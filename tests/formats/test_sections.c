@@ -21,7 +21,7 @@ static void set(kiln_model *model, const char *name, const float *values)
     const kiln_view stored = test_param_view(model, name);
     const kiln_view given = kiln_view_dense((void *)values, KILN_F32, &stored.shape);
     kiln_view_copy(&stored, &given);
-    kiln_params_changed(&model->params, NULL);
+    kiln_params_changed(&model->params, nullptr);
 }
 
 /* Runs two equal images, so that a mix-up of the batch axis shows, and frees the model. */
@@ -53,18 +53,16 @@ static void expect(kiln_model *model, const char *shape, const double *values, i
 #define EXPECT(model, shape, ...)                                                                  \
     expect(model, shape, (double[]){__VA_ARGS__}, KILN_LENGTH(((double[]){__VA_ARGS__})))
 
-static void pools(void **state)
+static void pools(void **)
 {
-    (void)state;
     EXPECT(model_of(1, 3, 3, "[local_avgpool]\nsize=2\nstride=2"), "1x2x2", 2, 3.5, 6.5, 8);
     EXPECT(model_of(4, 1, 2, "[maxpool]\nmaxpool_depth=1\nout_channels=2"), "2x1x2", 4, 5, 6, 7);
     EXPECT(model_of(1, 2, 4, "[maxpool]\nsize=1\nstride_x=3"), "1x2x2", 0, 3, 4, 7);
     EXPECT(model_of(1, 2, 5, "[upsample]\nstride=-2\nscale=.5"), "1x1x2", 6, 10);
 }
 
-static void antialiasing_blurs_after_the_activation(void **state)
+static void antialiasing_blurs_after_the_activation(void **)
 {
-    (void)state;
     /* The pool at stride 1 gives the rows 4 5 5, 7 8 8, 7 8 8. */
     EXPECT(model_of(1, 3, 3, "[maxpool]\nsize=2\nstride=2\nantialiasing=1"), "1x2x2", 48 / 16.0,
            54 / 16.0, 66 / 16.0, 72 / 16.0);
@@ -74,18 +72,16 @@ static void antialiasing_blurs_after_the_activation(void **state)
     EXPECT(model, "1x1x2", 3 / 4.0, 7 / 4.0);
 }
 
-static void dilation_keeps_darknets_output_size(void **state)
+static void dilation_keeps_darknets_output_size(void **)
 {
-    (void)state;
     kiln_model *model = model_of(1, 2, 4, "[conv]\nsize=2\ndilation=2\nactivation=linear");
     set(model, "0.filters", (float[]){1, 10, 100, 1000});
     set(model, "0.bias", (float[]){0});
     EXPECT(model, "1x1x3", 20, 31, 2);
 }
 
-static void layers_share_parameters(void **state)
+static void layers_share_parameters(void **)
 {
-    (void)state;
     kiln_model *model =
         model_of(1, 1, 2, "[conv]\nactivation=linear\n[conv]\nshare_index=-1\nactivation=linear");
     assert_int_equal(model->info.parameters, 2);
@@ -94,16 +90,14 @@ static void layers_share_parameters(void **state)
     EXPECT(model, "1x1x2", 4, 13);
 }
 
-static void crop_takes_the_centre(void **state)
+static void crop_takes_the_centre(void **)
 {
-    (void)state;
     EXPECT(model_of(1, 3, 5, "[crop]\ncrop_width=2\ncrop_height=1"), "1x1x2", 11, 13);
     EXPECT(model_of(1, 3, 5, "[crop]\ncrop_width=1\ncrop_height=2\nnoadjust=1"), "1x2x1", 2, 7);
 }
 
-static void shortcuts_join_maps_of_other_sizes(void **state)
+static void shortcuts_join_maps_of_other_sizes(void **)
 {
-    (void)state;
     EXPECT(model_of(1, 3, 3, "[empty]\n[maxpool]\nstride=2\n[shortcut]\nfrom=0"), "1x2x2", 4 + 0,
            5 + 2, 7 + 6, 8 + 8);
     EXPECT(model_of(1, 1, 2, "[empty]\n[upsample]\n[shortcut]\nfrom=0"), "1x2x4", 0, 0, 2, 1, 0, 0,
@@ -116,17 +110,15 @@ static void shortcuts_join_maps_of_other_sizes(void **state)
     EXPECT(model, "2x1x1", 2 * 0 + 5 * 1, 3 * 1);
 }
 
-static void routes_take_many_layers(void **state)
+static void routes_take_many_layers(void **)
 {
-    (void)state;
     EXPECT(model_of(1, 1, 1,
                     "[crop]\n[activation]\nactivation=leaky\n[route]\nlayers=0,0,0,0,0,0,0,1,0,1"),
            "10x1x1", -1, -1, -1, -1, -1, -1, -1, -0.1, -1, -0.1);
 }
 
-static void activations_across_channels(void **state)
+static void activations_across_channels(void **)
 {
-    (void)state;
     EXPECT(model_of(2, 1, 2, "[activation]\nactivation=normalize_channels"), "2x1x2", 0, 1 / 4.0001,
            2 / 2.0001, 3 / 4.0001);
     const double e = exp(1);
@@ -150,5 +142,5 @@ int main(void)
         cmocka_unit_test(routes_take_many_layers),
         cmocka_unit_test(activations_across_channels),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -33,7 +33,7 @@ static const char *refusal_of(const char *name)
 {
     for (int i = 0; i < KILN_LENGTH(refusals); i++)
         if (strstr(name, refusals[i][0])) return refusals[i][1];
-    return NULL;
+    return nullptr;
 }
 
 static void expect(char *const *row, int column, const char *format, ...) KILN_PRINTF(3);
@@ -66,7 +66,7 @@ static void compare(char *const *row, const kiln_model *model)
     for (const kiln_layer_info *layer = model->layers; layer <= last; layer++)
         if (kiln_words_find(KILN_WORDS("convolutional", "maxpool", "shortcut"), layer->kind) >= 0)
             flops += layer->flops;
-    const double theirs = kiln_parse_number(row[BFLOPS], NULL);
+    const double theirs = kiln_parse_number(row[BFLOPS], nullptr);
     /* Darknet prints three decimals of a sum that it keeps in float32. */
     assert_that(theirs == 0 || fabs(flops / 1e9 - theirs) <= 5e-4 + 1e-5 * theirs,
                 "%s: %.4f BFLOPS, where Darknet has %.3f", row[NAME], flops / 1e9, theirs);
@@ -97,7 +97,7 @@ static void run_once(const char *name, kiln_model *model, kiln_device *cpu)
     input.values = malloc(count * sizeof(float));
     for (int64_t i = 0; i < count; i++)
         input.values[i] = (float)(i * 7919 % 256) / 255;
-    assert_ok(kiln_model_run(model, cpu, NULL, &input, -1, &output, &err));
+    assert_ok(kiln_model_run(model, cpu, nullptr, &input, -1, &output, &err));
     bool varies = false;
     for (int64_t i = 0; i < kiln_shape_count(&output.shape); i++) {
         assert_that(isfinite(output.values[i]), "%s gives %g", name, output.values[i]);
@@ -159,9 +159,8 @@ static void exercise(const char *name, const kiln_model_info *own, bool trains)
     kiln_device_free(cpu);
 }
 
-static void each_loads_or_is_refused_by_name(void **state)
+static void each_loads_or_is_refused_by_name(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_lines lines;
     assert_ok(kiln_lines_open(test_data("cfg/shapes.tsv").text, &lines, &err));
@@ -197,5 +196,5 @@ int main(int argc, char **argv)
     runs_all = argc > 1 && strcmp(argv[1], "--all") == 0;
     if (!test_has_data()) return TEST_SKIPPED;
     const struct CMUnitTest tests[] = {cmocka_unit_test(each_loads_or_is_refused_by_name)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -28,9 +28,8 @@ static kiln_path npy_file(const char *type, const char *order, const char *shape
     return framed("\x93NUMPY\2\0", 8, 4, header, data, size);
 }
 
-static void npy_round_trips(void **state)
+static void npy_round_trips(void **)
 {
-    (void)state;
     const kiln_shape shapes[] = {KILN_SHAPE(24), KILN_SHAPE(2, 3, 4), KILN_SHAPE(1, 2, 1, 3, 4, 1)};
     for (int i = 0; i < KILN_LENGTH(shapes); i++) {
         kiln_error err;
@@ -52,9 +51,8 @@ static void npy_round_trips(void **state)
     }
 }
 
-static void npy_reads_every_real_type(void **state)
+static void npy_reads_every_real_type(void **)
 {
-    (void)state;
     static const struct {
         const char *type, *bytes;
         float value;
@@ -80,9 +78,8 @@ static void npy_reads_every_real_type(void **state)
     }
 }
 
-static void npy_reads_fortran_order(void **state)
+static void npy_reads_fortran_order(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_array array;
     assert_ok(kiln_npy_read(npy_file("<f4", "True", "(2, 3, 4)", counting, sizeof counting).text,
@@ -92,9 +89,8 @@ static void npy_reads_fortran_order(void **state)
     free(array.values);
 }
 
-static void npy_refuses_what_is_not_a_real_array(void **state)
+static void npy_refuses_what_is_not_a_real_array(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_array array;
     assert_fails(kiln_npy_read(npy_file("<c8", "False", "(1,)", counting, 8).text, &array, &err),
@@ -110,9 +106,8 @@ static void npy_refuses_what_is_not_a_real_array(void **state)
     assert_null(array.values);
 }
 
-static void safetensors_round_trips(void **state)
+static void safetensors_round_trips(void **)
 {
-    (void)state;
     uint8_t odd[] = {1, 2, 3};
     int64_t step = INT64_MAX - 1;
     const kiln_named_view tensors[] = {
@@ -126,7 +121,8 @@ static void safetensors_round_trips(void **state)
     assert_ok(kiln_safetensors_write(path.text, tensors, 3, &(kiln_metadata){"note", "a \"b\"\n"},
                                      1, &err));
     const kiln_named_view twice[] = {tensors[0], tensors[0]};
-    assert_fails(kiln_safetensors_write(path.text, twice, 2, NULL, 0, &err), KILN_INVALID, "twice");
+    assert_fails(kiln_safetensors_write(path.text, twice, 2, nullptr, 0, &err), KILN_INVALID,
+                 "twice");
 
     assert_ok(kiln_safetensors_open(path.text, &file, &err));
     assert_string_equal(kiln_safetensors_metadata(file, "note"), "a \"b\"\n");
@@ -148,9 +144,8 @@ static void safetensors_round_trips(void **state)
     free(bytes);
 }
 
-static void safetensors_refuses_wrong_headers(void **state)
+static void safetensors_refuses_wrong_headers(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"[]", "not a JSON object"},
         {"{\"a\":1}", "malformed"},
@@ -179,5 +174,5 @@ int main(void)
         cmocka_unit_test(safetensors_round_trips),
         cmocka_unit_test(safetensors_refuses_wrong_headers),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

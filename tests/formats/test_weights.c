@@ -51,12 +51,11 @@ static kiln_status start(const char *cfg, const kiln_path *weights, test_log *lo
 {
     const kiln_model_options options = {
         .weights = weights->text, .policy = KILN_WEIGHTS_START, .notices = test_log_notices(log)};
-    return test_try_model(cfg, options, NULL, out, err);
+    return test_try_model(cfg, options, nullptr, out, err);
 }
 
-static void blocks_are_in_darknets_order(void **state)
+static void blocks_are_in_darknets_order(void **)
 {
-    (void)state;
     for (int minor = 1; minor <= 2; minor++) {
         const kiln_path path = counting_file(AFTER_6, 0, minor, minor == 1 ? 16 : HEADER);
         kiln_model *model = test_model(test_detector_cfg, (kiln_model_options){path.text});
@@ -75,9 +74,8 @@ static const char transposable_cfg[] = "[net]\nwidth=3\nheight=2\nchannels=2\n"
                                        "[connected]\noutput=4\nbatch_normalize=1\n";
 enum { CONNECTED_AT = 3 + 24, TRANSPOSABLE_FLOATS = CONNECTED_AT + 4 + 24 + 12 };
 
-static void reads_transposed_blocks(void **state)
+static void reads_transposed_blocks(void **)
 {
-    (void)state;
     for (int old = 0; old < 2; old++) {
         const kiln_path path = counting_file(TRANSPOSABLE_FLOATS, old ? 1001 : 0, 2, HEADER);
         kiln_model *model = test_model(transposable_cfg, (kiln_model_options){path.text});
@@ -90,9 +88,8 @@ static void reads_transposed_blocks(void **state)
     }
 }
 
-static void saving_gives_back_the_same_bytes(void **state)
+static void saving_gives_back_the_same_bytes(void **)
 {
-    (void)state;
     /* The last has a block of many pieces, and a constant that must stay out of the file. */
     const char *const cfgs[] = {test_detector_cfg, transposable_cfg,
                                 "[net]\nwidth=4\nheight=4\nchannels=70\n"
@@ -109,16 +106,15 @@ static void saving_gives_back_the_same_bytes(void **state)
         assert_int_equal(size, saved_size);
         assert_memory_equal(given, again, size);
         kiln_model_free(model);
-        assert_ok(kiln_model_load(test_scratch("new/folder").text, NULL, &model, &err));
+        assert_ok(kiln_model_load(test_scratch("new/folder").text, nullptr, &model, &err));
         kiln_model_free(model);
         free(given);
         free(again);
     }
 }
 
-static void a_wrong_size_is_explained(void **state)
+static void a_wrong_size_is_explained(void **)
 {
-    (void)state;
     static const struct {
         int floats;
         const char *cause;
@@ -135,19 +131,18 @@ static void a_wrong_size_is_explained(void **state)
         const kiln_path path = counting_file(cases[i].floats, 0, 2, HEADER);
         for (kiln_weights_policy policy = 0; policy <= KILN_WEIGHTS_OPTIONAL; policy++)
             assert_fails(test_try_model(test_detector_cfg,
-                                        (kiln_model_options){path.text, .policy = policy}, NULL,
+                                        (kiln_model_options){path.text, .policy = policy}, nullptr,
                                         &model, &err),
                          KILN_BAD_FILE, cases[i].cause);
     }
     const kiln_path page = test_write("page.weights", "<!DOCTYPE html><html>Not found</html>");
     assert_fails(
-        test_try_model(test_detector_cfg, (kiln_model_options){page.text}, NULL, &model, &err),
+        test_try_model(test_detector_cfg, (kiln_model_options){page.text}, nullptr, &model, &err),
         KILN_BAD_FILE, "does not begin as Darknet weights do");
 }
 
-static void values_that_cannot_be_right_are_refused(void **state)
+static void values_that_cannot_be_right_are_refused(void **)
 {
-    (void)state;
     static const struct {
         int at;
         float value;
@@ -165,15 +160,14 @@ static void values_that_cannot_be_right_are_refused(void **state)
         free(bytes);
         kiln_error err;
         kiln_model *model;
-        assert_fails(
-            test_try_model(test_detector_cfg, (kiln_model_options){path.text}, NULL, &model, &err),
-            KILN_BAD_FILE, cases[i].cause);
+        assert_fails(test_try_model(test_detector_cfg, (kiln_model_options){path.text}, nullptr,
+                                    &model, &err),
+                     KILN_BAD_FILE, cases[i].cause);
     }
 }
 
-static void threads_share_a_large_file_and_name_its_first_fault(void **state)
+static void threads_share_a_large_file_and_name_its_first_fault(void **)
 {
-    (void)state;
     enum { FILTERS = 301, EACH = 9 * 999, FIRST = 999 * 2, FLOATS = FIRST + FILTERS * (1 + EACH) };
     const char *cfg = "[net]\nwidth=4\nheight=4\nchannels=1\n[conv]\nfilters=999\n"
                       "[conv]\nfilters=301\nsize=3\n";
@@ -193,13 +187,12 @@ static void threads_share_a_large_file_and_name_its_first_fault(void **state)
     const kiln_path bad = test_write_bytes("bad.weights", bytes, size);
     free(bytes);
     kiln_error err;
-    assert_fails(test_try_model(cfg, (kiln_model_options){bad.text}, NULL, &model, &err),
+    assert_fails(test_try_model(cfg, (kiln_model_options){bad.text}, nullptr, &model, &err),
                  KILN_BAD_FILE, "1.filters has the value nan at byte 4000020");
 }
 
-static void a_failed_save_keeps_the_old_files(void **state)
+static void a_failed_save_keeps_the_old_files(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_path weights;
     kiln_model *model = saved(test_detector_cfg, &weights);
@@ -207,7 +200,7 @@ static void a_failed_save_keeps_the_old_files(void **state)
     assert_fails(kiln_model_save(model, test_scratch("saved").text, &err), KILN_NOT_FINITE,
                  "5.gamma");
     kiln_model_free(model);
-    assert_ok(kiln_model_load(test_scratch("saved").text, NULL, &model, &err));
+    assert_ok(kiln_model_load(test_scratch("saved").text, nullptr, &model, &err));
     kiln_model_free(model);
 
     model = test_model(test_detector_cfg, (kiln_model_options){.policy = KILN_WEIGHTS_NONE});
@@ -216,9 +209,8 @@ static void a_failed_save_keeps_the_old_files(void **state)
     kiln_model_free(model);
 }
 
-static void cut_weights_never_load_half_a_layer(void **state)
+static void cut_weights_never_load_half_a_layer(void **)
 {
-    (void)state;
     size_t size;
     char *bytes = test_read(counting_file(AFTER_6, 0, 2, HEADER).text, &size);
     const size_t one_class = size - 4 * (2 * 9 + 13);
@@ -227,9 +219,9 @@ static void cut_weights_never_load_half_a_layer(void **state)
         kiln_model *model;
         test_log log;
         const kiln_path path = test_write_bytes("cut.weights", bytes, cut);
-        assert_fails(
-            test_try_model(test_detector_cfg, (kiln_model_options){path.text}, NULL, &model, &err),
-            KILN_BAD_FILE, "cut.weights");
+        assert_fails(test_try_model(test_detector_cfg, (kiln_model_options){path.text}, nullptr,
+                                    &model, &err),
+                     KILN_BAD_FILE, "cut.weights");
         const bool is_a_start = cut == HEADER + 4 * AFTER_0 || cut == HEADER + 4 * AFTER_2 ||
                                 cut == HEADER + 4 * AFTER_5 || cut == one_class;
         assert_int_equal(start(test_detector_cfg, &path, &log, &model, &err),
@@ -239,9 +231,8 @@ static void cut_weights_never_load_half_a_layer(void **state)
     free(bytes);
 }
 
-static void a_cut_cfg_never_takes_whole_weights(void **state)
+static void a_cut_cfg_never_takes_whole_weights(void **)
 {
-    (void)state;
     const kiln_path weights = counting_file(AFTER_6, 0, 2, HEADER);
     /* Past this point the cut loses only `num`, which the anchors make up for. */
     const size_t complete = strlen(test_detector_cfg) - strlen("\nnum=3\n");
@@ -249,15 +240,14 @@ static void a_cut_cfg_never_takes_whole_weights(void **state)
         char *cfg = strndup(test_detector_cfg, cut);
         kiln_error err;
         kiln_model *model;
-        assert_fails(test_try_model(cfg, (kiln_model_options){weights.text}, NULL, &model, &err),
+        assert_fails(test_try_model(cfg, (kiln_model_options){weights.text}, nullptr, &model, &err),
                      KILN_BAD_FILE, "net.cfg");
         free(cfg);
     }
 }
 
-static void starts_from_a_backbone(void **state)
+static void starts_from_a_backbone(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_model *model;
     test_log log;
@@ -270,9 +260,8 @@ static void starts_from_a_backbone(void **state)
     kiln_model_free(model);
 }
 
-static void starts_from_other_classes(void **state)
+static void starts_from_other_classes(void **)
 {
-    (void)state;
     kiln_path weights;
     kiln_model *before = saved(test_detector_cfg, &weights);
     for (int classes = 1; classes <= 81; classes += 40) {
@@ -294,9 +283,8 @@ static void starts_from_other_classes(void **state)
     kiln_model_free(before);
 }
 
-static void starts_from_a_longer_file_only_if_that_is_safe(void **state)
+static void starts_from_a_longer_file_only_if_that_is_safe(void **)
 {
-    (void)state;
     const test_text longer =
         test_replace(test_detector_cfg, "[yolo]\nmask=0", "[conv]\nfilters=7\n[yolo]\nmask=0");
     kiln_path weights;
@@ -318,9 +306,8 @@ static void starts_from_a_longer_file_only_if_that_is_safe(void **state)
     kiln_model_free(before);
 }
 
-static void starts_at_random_as_darknet_does(void **state)
+static void starts_at_random_as_darknet_does(void **)
 {
-    (void)state;
     const char cfg[] = "[net]\nwidth=3\nheight=3\nchannels=64\n"
                        "[conv]\nfilters=64\nsize=3\npad=1\ngroups=2\nbatch_normalize=1\n"
                        "[conv]\nfilters=64\nsize=3\npad=1\ngroups=2\n";
@@ -350,9 +337,8 @@ static void starts_at_random_as_darknet_does(void **state)
         kiln_model_free(models[i]);
 }
 
-static void the_prior_sets_only_fresh_objectness_biases(void **state)
+static void the_prior_sets_only_fresh_objectness_biases(void **)
 {
-    (void)state;
     const test_text cfg =
         test_replace(test_detector_cfg, "mask=1,2", "mask=1,2\nobjectness_prior=.01");
     kiln_model *model = test_model(cfg.text, (kiln_model_options){.policy = KILN_WEIGHTS_START});
@@ -386,5 +372,5 @@ int main(void)
         cmocka_unit_test(starts_at_random_as_darknet_does),
         cmocka_unit_test(the_prior_sets_only_fresh_objectness_biases),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,9 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-int LLVMFuzzerInitialize(int *count, char ***words)
+int LLVMFuzzerInitialize(int *, char ***)
 {
-    (void)count, (void)words;
     test_write("in/x.data", "classes=2\ntrain=train.txt\nvalid=val\n");
     test_write("in/x.names", "cat\ndog\n");
     test_write("in/train.txt", "train/a.png\n");
@@ -43,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     test_write_bytes("in/" FUZZED, bytes, size);
     kiln_error err;
     kiln_dataset *dataset;
-    if (kiln_dataset_open(test_scratch("in/" OPENED).text, NULL, &dataset, &err)) return 0;
+    if (kiln_dataset_open(test_scratch("in/" OPENED).text, nullptr, &dataset, &err)) return 0;
     const int classes = kiln_dataset_classes(dataset);
     if (classes < 1 || !kiln_dataset_names(dataset)[classes - 1][0]) abort();
     for (kiln_split split = 0; split < KILN_SPLITS; split++) {

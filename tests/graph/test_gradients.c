@@ -27,16 +27,14 @@ static kiln_value convolution(kiln_graph *g, int variant, kiln_random *dice)
                                           {y, filters, INPUT(4)}});
 }
 
-static kiln_value activation(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value activation(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     return kiln_apply(g, kiln_affine(g, MAP(), 6, 0), test_activation(variant));
 }
 
 /* With its own or stored moments, and with what fuses into it. */
-static kiln_value batch_norm(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value batch_norm(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     const kiln_value x = MAP(), gamma = INPUT(4), beta = INPUT(4);
     const kiln_value stored = kiln_fill(g, KILN_F64, KILN_SHAPE(4), 0.7);
     const kiln_moments moments =
@@ -46,17 +44,15 @@ static kiln_value batch_norm(kiln_graph *g, int variant, kiln_random *dice)
     return variant & 4 ? kiln_binary(g, KILN_ADD, y, variant & 8 ? x : MAP()) : y;
 }
 
-static kiln_value binary(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value binary(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     const kiln_value a = variant & 4 ? INPUT(2, 1, 7, 1) : MAP();
     const kiln_value b = variant & 8 ? INPUT(1, 4, 1, 8) : MAP();
     return kiln_binary(g, variant & 3, a, kiln_affine(g, b, 1, 2));
 }
 
-static kiln_value dropout(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value dropout(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     const kiln_value controls = kiln_graph_input(g, KILN_U8, KILN_SHAPE(sizeof(kiln_controls)));
     return kiln_dropout(g, MAP(), controls, 0.4f, variant);
 }
@@ -66,9 +62,8 @@ static kiln_value reduction(kiln_graph *g, int variant, kiln_random *dice)
     return kiln_reduce(g, variant % 3, MAP(), test_between(dice, 1, 15));
 }
 
-static kiln_value softmax(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value softmax(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     return kiln_softmax(g, MAP(), variant);
 }
 
@@ -77,9 +72,8 @@ static kiln_value pool(kiln_graph *g, int variant, kiln_random *dice)
     return kiln_pool(g, variant % 3, MAP(), test_odd_window(dice));
 }
 
-static kiln_value movement(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value movement(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     const kiln_value x = variant == 0 ? INPUT(2, 1, 7, 1) : MAP();
     switch (variant) {
     case 0: return kiln_copy(g, x, KILN_F64, KILN_SHAPE(2, 4, 7, 8));
@@ -108,25 +102,22 @@ static kiln_value branches(kiln_graph *g, int variant, kiln_random *dice)
     return kiln_concat(g, parts, KILN_LENGTH(parts), axis);
 }
 
-static kiln_value function(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value function(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     const kiln_value positive = kiln_affine(g, MAP(), 1, 2);
     if (variant < KILN_FUNCTION_KINDS) return kiln_evaluate_function(g, variant, positive);
     return kiln_power(g, positive, INPUT(2, 1, 7, 8));
 }
 
-static kiln_value product(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value product(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     const kiln_value a = variant & 1 ? INPUT(2, 5, 3) : INPUT(2, 3, 5);
     return kiln_matmul(g, a, variant & 2 ? INPUT(1, 4, 5) : INPUT(2, 5, 4), variant & 1,
                        variant & 2);
 }
 
-static kiln_value general(kiln_graph *g, int variant, kiln_random *dice)
+static kiln_value general(kiln_graph *g, int variant, kiln_random *)
 {
-    (void)dice;
     const kiln_value x = MAP();
     switch (variant) {
     case 0: return kiln_log_softmax(g, x, 1);
@@ -146,10 +137,7 @@ typedef struct row {
     int variants;
 } row;
 
-#define ROW(build, variants)                                                                       \
-    {                                                                                              \
-#build, build, variants                                                                    \
-    }
+#define ROW(build, variants) {#build, build, variants}
 static const row rows[] = {ROW(convolution, 12),
                            ROW(activation, KILN_ACTIVATION_KINDS),
                            ROW(batch_norm, 16),
@@ -208,7 +196,7 @@ static void check_gradients(const kiln_graph *g, kiln_device *device, const char
     const double step = 1e-6;
     kiln_random dice = test_dice(100, variant);
     kiln_plan *plan =
-        test_plan(g, NULL, device, (kiln_plan_options){KILN_F32, true, KILN_TUNE_NEVER});
+        test_plan(g, nullptr, device, (kiln_plan_options){KILN_F32, true, KILN_TUNE_NEVER});
     test_values inputs = test_inputs_for(g, &dice), directions = test_inputs_for(g, &dice);
     test_values results = test_run_plan(plan, g, device, &inputs);
     for (int i = 0; i + 1 < inputs.count; i++) {

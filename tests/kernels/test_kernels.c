@@ -132,9 +132,8 @@ static void kernels_match_the_reference(void **state)
     assert_that(failures == 0, "%d tactics went wrong", failures);
 }
 
-static void every_op_and_kernel_was_tried(void **state)
+static void every_op_and_kernel_was_tried(void **)
 {
-    (void)state;
     uint64_t ops = 0;
     for (int i = 0; i < KILN_LENGTH(rows); i++)
         ops |= (uint64_t)1 << rows[i].op;
@@ -159,7 +158,7 @@ int main(int argc, char **argv)
 {
     if (argc > 1) row_filter = argv[1];
     if (argc > 2) device_filter = argv[2];
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     devices = test_open_devices(true);
     for (int d = 0; d < devices.count; d++)
         test_bench_open(&benches[d], devices.at[d], devices.names[d]);
@@ -171,7 +170,7 @@ int main(int argc, char **argv)
             tests[count++] = (struct CMUnitTest){rows[i].name, kernels_match_the_reference,
                                                  .initial_state = (void *)&rows[i]};
     tests[count++] = (struct CMUnitTest)cmocka_unit_test(every_op_and_kernel_was_tried);
-    const int failed = _cmocka_run_group_tests("kernels", tests, count, NULL, NULL);
+    const int failed = _cmocka_run_group_tests("kernels", tests, count, nullptr, nullptr);
 
     for (int d = 0; d < devices.count; d++)
         test_bench_close(&benches[d]);

@@ -181,7 +181,7 @@ static void visit_prediction(lesson *l, slot s, const kiln_label *labels, int co
 {
     const double p = output(l, s, 4), normaliser = l->keys->obj_normalizer;
     const bool smooth = l->keys->objectness_smooth;
-    const kiln_label *nearest = NULL;
+    const kiln_label *nearest = nullptr;
     double best = 0, top_score = 0;
     for (const kiln_label *t = labels; t < labels + count; t++) {
         const double iou = measure(KILN_IOU, predicted(l, s), box_of(t));

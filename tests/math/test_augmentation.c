@@ -46,16 +46,16 @@ static test_values augment(kiln_device *device, kiln_augmentation augmentation, 
     kiln_graph_output(&g, truth.labels);
     kiln_graph_output(&g, truth.counts);
 
-    test_values inputs = test_inputs_for(&g, NULL);
+    test_values inputs = test_inputs_for(&g, nullptr);
     for (int i = 0; i < PICKS; i++)
         inputs.at[i].shape.rank = 0;
     for (int i = 0; i < attr.batch * KILN_SCENE_LAYERS; i++)
         kiln_store(&inputs.at[PICKS], i,
                    (first + i / KILN_SCENE_LAYERS + i % KILN_SCENE_LAYERS) % IMAGES);
     *(kiln_controls *)inputs.at[CONTROLS].data = (kiln_controls){5, 7, first};
-    kiln_ragged sources[2] = {0};
+    kiln_ragged sources[2] = {};
     send_sources(device, &sources[0], &sources[1]);
-    kiln_plan *plan = test_plan(&g, NULL, device, (kiln_plan_options){KILN_F32, true});
+    kiln_plan *plan = test_plan(&g, nullptr, device, (kiln_plan_options){KILN_F32, true});
     kiln_plan_bind_ragged(plan, 0, &sources[0]);
     kiln_plan_bind_ragged(plan, 2, &sources[1]);
     const test_values batch = test_run_plan(plan, &g, device, &inputs);

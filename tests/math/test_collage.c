@@ -19,9 +19,8 @@ typedef struct sample {
     int count;
 } sample;
 
-static int paint_sources(void **state)
+static int paint_sources(void **)
 {
-    (void)state;
     for (int i = 0; i < IMAGES; i++) {
         sources[i].frame = (kiln_frame){IMAGE_WIDTH, IMAGE_HEIGHT, {99, 99, 99}};
         for (int at = 0; at < IMAGE_HEIGHT * IMAGE_WIDTH; at++)
@@ -52,7 +51,7 @@ static sample draw(kiln_augmentation keys, int round)
 /* Each class's share of the pixels, less its share of the labels. */
 static double worst_surplus(const sample *s)
 {
-    double surplus[3] = {0};
+    double surplus[3] = {};
     for (int at = 0; at < WIDTH * HEIGHT; at++) {
         const kiln_rgb c =
             kiln_painted_pixel((const uint8_t *)sources, &s->scene, at % WIDTH, at / WIDTH);
@@ -65,9 +64,8 @@ static double worst_surplus(const sample *s)
     return fmax(fabs(surplus[0]), fmax(fabs(surplus[1]), fabs(surplus[2])));
 }
 
-static void labels_mix_by_area(void **state)
+static void labels_mix_by_area(void **)
 {
-    (void)state;
     static const struct {
         kiln_augmentation keys;
         int quarters[3]; /* of the samples: blends, pastes, mosaics */
@@ -79,7 +77,7 @@ static void labels_mix_by_area(void **state)
         {{.cutmix = true, .mosaic = true}, {0, 1, 1}},
     };
     for (int i = 0; i < KILN_LENGTH(cases); i++) {
-        int seen[3] = {0};
+        int seen[3] = {};
         for (int round = 0; round < ROUNDS; round++) {
             const sample s = draw(cases[i].keys, round);
             assert_that(worst_surplus(&s) < 1e-5, "case %d, round %d: off by %g", i, round,
@@ -110,9 +108,8 @@ static void assert_spans(const char *what, range r, double low, double high)
                 "%s spans %g to %g, not %g to %g", what, r.low, r.high, low, high);
 }
 
-static void views_span_their_ranges(void **state)
+static void views_span_their_ranges(void **)
 {
-    (void)state;
     const kiln_augmentation keys = {
         .flip = true, .aspect = 0.9f, .angle = 30, .min_crop = WIDTH / 2, .max_crop = 2 * WIDTH};
     range zoom = {INFINITY, -INFINITY}, aspect = zoom, degrees = zoom;
@@ -133,9 +130,8 @@ static void views_span_their_ranges(void **state)
 }
 
 /* At the smallest crop two pixels of the image make one of the canvas, and 16 columns are spare. */
-static void windows_reach_both_ends_and_a_crop_layer_moves_them_further(void **state)
+static void windows_reach_both_ends_and_a_crop_layer_moves_them_further(void **)
 {
-    (void)state;
     for (int slack = 0; slack <= 6; slack += 6) {
         range left = {INFINITY, -INFINITY}, top = left;
         for (int round = 0; round < ROUNDS; round++) {
@@ -149,9 +145,8 @@ static void windows_reach_both_ends_and_a_crop_layer_moves_them_further(void **s
     }
 }
 
-static void a_small_image_lies_on_black_and_a_quarter_are_blurred(void **state)
+static void a_small_image_lies_on_black_and_a_quarter_are_blurred(void **)
 {
-    (void)state;
     int blurred = 0;
     for (int round = 0; round < ROUNDS; round++) {
         const sample s = draw(
@@ -171,5 +166,5 @@ int main(void)
         cmocka_unit_test(windows_reach_both_ends_and_a_crop_layer_moves_them_further),
         cmocka_unit_test(a_small_image_lies_on_black_and_a_quarter_are_blurred),
     };
-    return cmocka_run_group_tests(tests, paint_sources, NULL);
+    return cmocka_run_group_tests(tests, paint_sources, nullptr);
 }

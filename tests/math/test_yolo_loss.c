@@ -83,7 +83,7 @@ static void check(const test_values *got, const lesson *l, const double *deltas,
 static void the_loss_follows_darknets_rules(void **state)
 {
     const test_devices *devices = *state;
-    lesson seen = {0};
+    lesson seen = {};
     for (int round = 0; round < ROUNDS; round++) {
         kiln_random dice = test_dice(0, round);
         const int rows = test_between(&dice, 2, 6), columns = test_between(&dice, 2, 7);
@@ -98,7 +98,7 @@ static void the_loss_follows_darknets_rules(void **state)
         const double printed = expect(&l, &inputs, deltas);
         for (int d = 0; d < devices->count; d++) {
             kiln_plan *plan =
-                test_plan(&g, NULL, devices->at[d], (kiln_plan_options){KILN_F32, true});
+                test_plan(&g, nullptr, devices->at[d], (kiln_plan_options){KILN_F32, true});
             test_values got = test_run_plan(plan, &g, devices->at[d], &inputs);
             check(&got, &l, deltas, printed, round);
             test_values_release(&got);

@@ -1,10 +1,10 @@
 # A project of its own, for scripts/test-neon: only the engine and the kernel suite, so that few of
 # another architecture's libraries are needed.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(KilnNeon LANGUAGES C)
 
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
-set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD 23)
 add_compile_options(-O2 -Wall -Werror -fno-math-errno -ffunction-sections)
 add_link_options(-Wl,--gc-sections) # drops the calls to libraries that the suite does not reach
 add_compile_definitions(_GNU_SOURCE KILN_VERSION="neon")

@@ -65,7 +65,7 @@ static int make_stack(stack *s, int seed)
     assert_ok(kiln_params_allocate(&s->params, &err));
     for (size_t i = 0; i < s->params.floats; i++)
         s->params.host[i] = kiln_random_uniform(&s->dice, -0.3f, 0.3f);
-    kiln_params_changed(&s->params, NULL);
+    kiln_params_changed(&s->params, nullptr);
     return image.batch;
 }
 
@@ -91,12 +91,12 @@ static void tally(const kiln_plan *plan, const char *const *names, int *counts)
     }
 }
 
-static void bands_give_the_same_bits(void **state)
+static void bands_give_the_same_bits(void **)
 {
-    (void)state;
     kiln_error err;
-    static const char *const names[] = {"rows", "direct", "winograd", "depthwise", "vector", NULL};
-    int counts[KILN_LENGTH(names)] = {0};
+    static const char *const names[] = {"rows",      "direct", "winograd",
+                                        "depthwise", "vector", nullptr};
+    int counts[KILN_LENGTH(names)] = {};
     for (int seed = 0; seed < STACKS; seed++) {
         stack s;
         const int batch = make_stack(&s, seed);
@@ -109,13 +109,13 @@ static void bands_give_the_same_bits(void **state)
                                                    : 12,
                                        &devices[i], &err));
             kiln_device_debug(devices[i], i);
-            kiln_ragged frames = {0};
+            kiln_ragged frames = {};
             fill_frames(&frames, devices[i], batch);
             kiln_plan *plan =
                 test_plan(&s.graph, &s.params, devices[i], (kiln_plan_options){KILN_F32});
             if (!i) tally(plan, names, counts);
             kiln_plan_bind_ragged(plan, 0, &frames);
-            results[i] = test_run_plan(plan, &s.graph, devices[i], &(test_values){0});
+            results[i] = test_run_plan(plan, &s.graph, devices[i], &(test_values){});
             kiln_plan_free(plan);
             kiln_ragged_release(&frames);
         }
@@ -136,5 +136,5 @@ static void bands_give_the_same_bits(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(bands_give_the_same_bits)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

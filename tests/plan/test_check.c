@@ -7,9 +7,8 @@
 #include <math.h>
 
 /* Spoils the last value: a little, or with a NaN. */
-static kiln_status run_wrongly(void *context, const kiln_launch *launch, kiln_error *err)
+static kiln_status run_wrongly(void *, const kiln_launch *launch, kiln_error *)
 {
-    (void)context, (void)err;
     kiln_reference(&launch->call, 0, launch->call.items);
     float *last = (float *)launch->call.out[0].data + kiln_count(launch->call.out) - 1;
     *last = launch->tactic.config[0] ? NAN : *last + 1e-4f;
@@ -24,14 +23,14 @@ static void one_wrong_value_fails_its_step_alone(void **state)
     const kiln_value x = kiln_graph_input(&g, KILN_F32, KILN_SHAPE(2, 32, 6, 6));
     const kiln_value y = kiln_apply(&g, x, (kiln_activation){KILN_TANH});
     kiln_graph_output(&g, kiln_pool(&g, KILN_MEAN, y, kiln_square_window(2, 2, 0)));
-    kiln_plan *plan = NULL;
+    kiln_plan *plan = nullptr;
     kiln_device *cpu = ((test_devices *)*state)->at[0];
-    assert_ok(kiln_plan_on_noise(&g, NULL, cpu, &(kiln_plan_options){0}, &plan, &err));
+    assert_ok(kiln_plan_on_noise(&g, nullptr, cpu, &(kiln_plan_options){}, &plan, &err));
 
     static const kiln_kernel wrong = {.name = "wrong", .run = run_wrongly};
     for (int gives_nan = 0; gives_nan < 2; gives_nan++) {
         plan->steps.items[0].launch.tactic = (kiln_tactic){&wrong, {gives_nan}};
-        kiln_timing found = {0};
+        kiln_timing found = {};
         assert_ok(kiln_plan_check(plan, &found, &err));
         assert_int_equal(found.check_count, 2);
         assert_false(found.checks[0].passed);

@@ -22,7 +22,7 @@ static void check_outputs(test_values got, const test_values *expected, kiln_dty
     const double tolerance = dtype == KILN_F32 ? 2e-5 : dtype == KILN_F16 ? 0x1p-7 : 0x1p-3;
     for (int i = 0; i < got.count; i++) {
         const double error = root_mean_square(&got.at[i], &expected->at[i]),
-                     size = fmax(root_mean_square(&expected->at[i], NULL), 1);
+                     size = fmax(root_mean_square(&expected->at[i], nullptr), 1);
         assert_that(error <= tolerance * size,
                     "network %d on %s in %s: output %d, of %s and size %g, is off by %g", seed,
                     device, kiln_dtype_name(dtype), i, KILN_SHAPE_TEXT(got.at[i]), size, error);
@@ -190,7 +190,7 @@ static void plans_follow_changes_made_on_any_device(void **state)
     test_network_make(&twin, 1, false);
     assert_true(network.params.floats > 0);
     test_values inputs = test_inputs_for(&network.graph, &dice);
-    kiln_plan *plans[KILN_LENGTH(devices->at)] = {0};
+    kiln_plan *plans[KILN_LENGTH(devices->at)] = {};
     for (int turn = 0; turn < 2 * devices->count; turn++) {
         kiln_device *writer = devices->at[turn % devices->count];
         float *values;
@@ -234,7 +234,7 @@ static void a_typical_block_needs_only_its_convolutions(void **state)
     }
     kiln_graph_output(&g, kiln_concat(&g, parts, 2, 1));
     for (int d = 0; d < devices->count; d++) {
-        kiln_plan *plan = test_plan(&g, NULL, devices->at[d], (kiln_plan_options){KILN_F32});
+        kiln_plan *plan = test_plan(&g, nullptr, devices->at[d], (kiln_plan_options){KILN_F32});
         int steps = 0;
         for (size_t s = 0; s < plan->steps.count; s++)
             steps += !plan->steps.items[s].constant;

@@ -20,9 +20,10 @@ static kiln_tactic plan_and_check(kiln_device *device, kiln_tuning tuning)
     /* A CPU's kernels for float32 are the stand-in's only rivals, as a GPU's for f16 are its most.
      */
     const kiln_dtype dtype = test_is_stand_in(device) ? KILN_F32 : KILN_F16;
-    kiln_plan *plan = test_plan(&g, NULL, device, (kiln_plan_options){dtype, false, tuning});
+    kiln_plan *plan = test_plan(&g, nullptr, device, (kiln_plan_options){dtype, false, tuning});
     kiln_random dice = test_dice(0, 0);
-    test_values inputs = test_inputs_for(&g, &dice), expected = test_interpret(&g, NULL, &inputs);
+    test_values inputs = test_inputs_for(&g, &dice),
+                expected = test_interpret(&g, nullptr, &inputs);
     test_values got = test_run_plan(plan, &g, device, &inputs);
     for (int64_t i = 0; i < kiln_count(got.at); i++)
         assert_true(fabs(kiln_load(got.at, i) - kiln_load(expected.at, i)) <
@@ -44,7 +45,7 @@ static bool same_tactic(kiln_tactic a, kiln_tactic b)
 static kiln_path use_cache_in(kiln_device *device, const char *folder)
 {
     setenv("XDG_CACHE_HOME", test_scratch("%s", folder).text, 1);
-    kiln_tuning_cache cache = {0};
+    kiln_tuning_cache cache = {};
     kiln_tuning_cache_open(&cache, device);
     kiln_tuning_cache_close(&cache);
     return cache.path;
@@ -68,8 +69,8 @@ static void an_entry_fits_only_its_own_call_and_tactic(void **state)
     const kiln_kernel kernel = {"some"};
     kiln_offers offers = {{{&kernel, {1}}, {&kernel, {2}}}, 2};
     kiln_call call = {KILN_OP_CONV,
-                      .in = {kiln_view_dense(NULL, KILN_F16, &KILN_SHAPE(1, 8, 4, 4))}};
-    kiln_tuning_cache written = {0}, read = {0};
+                      .in = {kiln_view_dense(nullptr, KILN_F16, &KILN_SHAPE(1, 8, 4, 4))}};
+    kiln_tuning_cache written = {}, read = {};
     kiln_tuning_cache_open(&written, device);
     kiln_tuning_cache_add(&written, &call, &offers.tactics[1]);
     kiln_tuning_cache_close(&written);

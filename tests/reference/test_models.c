@@ -31,7 +31,7 @@ static kiln_model *load(const char *cfg, kiln_model_options options)
 
 static kiln_model *load_pretrained(const char *name)
 {
-    return load(test_data("models/%s/%s.cfg", name, name).text, (kiln_model_options){0});
+    return load(test_data("models/%s/%s.cfg", name, name).text, (kiln_model_options){});
 }
 
 static kiln_array read_array(const char *path)
@@ -52,7 +52,7 @@ static kiln_image read_image(const char *name)
 
 static json_t *read_json(const char *path)
 {
-    json_t *document = json_load_file(path, 0, NULL);
+    json_t *document = json_load_file(path, 0, nullptr);
     assert_that(document, "cannot read %s", path);
     return document;
 }
@@ -74,7 +74,7 @@ static kiln_array input_of(const char *name)
 static glob_t find(kiln_path pattern)
 {
     glob_t found;
-    assert_that(glob(pattern.text, 0, NULL, &found) == 0, "nothing matches %s", pattern.text);
+    assert_that(glob(pattern.text, 0, nullptr, &found) == 0, "nothing matches %s", pattern.text);
     return found;
 }
 
@@ -101,7 +101,7 @@ static void every_layer_of_the_tiny_cases(void **state)
     assert_int_equal(cases.gl_pathc, 21);
     for (size_t i = 0; i < cases.gl_pathc; i++) {
         const char *name = strstr(cases.gl_pathv[i], "expected/tiny/");
-        kiln_model *model = load(test_data("%snet.cfg", name).text, (kiln_model_options){0});
+        kiln_model *model = load(test_data("%snet.cfg", name).text, (kiln_model_options){});
         kiln_array input = read_array(test_data("%sinput.npy", name).text);
         glob_t layers = find(test_data("%slayers/*.npy", name));
         for (int layer = 0; layer < (int)layers.gl_pathc; layer++)
@@ -124,7 +124,7 @@ static void expect_heads(kiln_device *device, const char *name)
     glob_t arrays = find(test_data("expected/%s/exact.layer*.npy", name));
     for (size_t i = 0; i < arrays.gl_pathc; i++) {
         const char *path = arrays.gl_pathv[i];
-        const int layer = (int)strtol(kiln_path_name(path) + strlen("exact.layer"), NULL, 10);
+        const int layer = (int)strtol(kiln_path_name(path) + strlen("exact.layer"), nullptr, 10);
         expect_layer(model, device, &input, layer, path, pretrained_tolerance);
     }
     globfree(&arrays);
@@ -298,10 +298,10 @@ static kiln_path unpack(const char *packed)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, 1, path.text, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    char *const arguments[] = {"xz", "--decompress", "--stdout", (char *)packed, NULL};
+    char *const arguments[] = {"xz", "--decompress", "--stdout", (char *)packed, nullptr};
     pid_t child;
     int status = -1;
-    if (posix_spawnp(&child, "xz", &actions, NULL, arguments, environ) == 0)
+    if (posix_spawnp(&child, "xz", &actions, nullptr, arguments, environ) == 0)
         waitpid(child, &status, 0);
     posix_spawn_file_actions_destroy(&actions);
     assert_that(status == 0, "xz could not unpack %s", packed);
@@ -318,12 +318,13 @@ static void yolov4_tiny_scores_as_in_darknet(void **state)
     kiln_error err;
     kiln_dataset *dataset;
     kiln_score score;
-    assert_ok(kiln_dataset_open(test_data("datasets/bccd/bccd.data").text, NULL, &dataset, &err));
+    assert_ok(
+        kiln_dataset_open(test_data("datasets/bccd/bccd.data").text, nullptr, &dataset, &err));
     assert_ok(kiln_evaluate(detector, dataset, KILN_TEST, &score, &err));
     assert_that(fabs(score.map50 - darknets_map50) < 0.002, "mAP@0.5 is %g", score.map50);
 
     kiln_image image;
-    const char *path = kiln_dataset_samples(dataset, KILN_TEST, &(size_t){0})->path;
+    const char *path = kiln_dataset_samples(dataset, KILN_TEST, &(size_t){})->path;
     assert_ok(kiln_image_read(path, &image, &err));
     const objects found = detect(detector, &image, kiln_detect_defaults());
     expect_same_in_f16(model, *state, &image, &found, path);
@@ -366,7 +367,7 @@ int main(void)
 {
     if (!test_has_data()) return TEST_SKIPPED;
     kiln_device_info devices[8];
-    const int count = kiln_device_list(devices, KILN_LENGTH(devices), NULL);
+    const int count = kiln_device_list(devices, KILN_LENGTH(devices), nullptr);
     int failures = 0;
     for (int i = 0; i < count; i++) {
         kiln_error err;
@@ -381,7 +382,7 @@ int main(void)
             cmocka_unit_test_prestate(random_weights_keep_deep_networks_in_range, device),
         };
         print_message("On %s:\n", devices[i].id);
-        failures += cmocka_run_group_tests_name(devices[i].id, tests, NULL, NULL);
+        failures += cmocka_run_group_tests_name(devices[i].id, tests, nullptr, nullptr);
         kiln_device_free(device);
     }
     return failures != 0;

@@ -37,7 +37,7 @@ static void check_weights(const char *saved, const char *expected)
 
 static void check_losses(const record *r)
 {
-    char *table = test_read("loss.tsv", NULL), *next = strchr(table, '\n');
+    char *table = test_read("loss.tsv", nullptr), *next = strchr(table, '\n');
     for (int i = 0; i < r->stop_after; i++) {
         assert_int_equal(strtol(next, &next, 10), i + 1);
         const double loss = strtod(next, &next), rate = strtod(next, &next);
@@ -52,7 +52,7 @@ static void check_run(const char *name, kiln_device *device, const char *device_
 {
     kiln_error err;
     kiln_dataset *dataset;
-    assert_ok(kiln_dataset_open("obj.data", NULL, &dataset, &err));
+    assert_ok(kiln_dataset_open("obj.data", nullptr, &dataset, &err));
     const kiln_path folder = test_scratch("%s/%s/%d", name, device_name, steps);
     record r = {steps};
     const kiln_train_options options = {"net.cfg",
@@ -91,9 +91,9 @@ int main(void)
     setenv("KILN_TEST_DATA", data.text, 1);
 #define CASE(name)                                                                                 \
     {                                                                                              \
-#name, trains_as_darknet_does, .initial_state = #name                                      \
+        #name, trains_as_darknet_does, .initial_state = #name                                      \
     }
     const struct CMUnitTest tests[] = {CASE(mse_no_bn), CASE(mse_bn), CASE(ciou_no_bn),
                                        CASE(ciou_new_coords_bn)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -7,7 +7,7 @@
 
 static kiln_view host_view(kiln_dtype dtype, const kiln_shape *shape, int byte)
 {
-    kiln_view view = kiln_view_native(NULL, dtype, shape, 0);
+    kiln_view view = kiln_view_native(nullptr, dtype, shape, 0);
     view.data = malloc(kiln_view_bytes(&view));
     assert_that(view.data, "out of memory");
     memset(view.data, byte, kiln_view_bytes(&view));
@@ -100,7 +100,7 @@ kiln_window test_odd_window(kiln_random *dice)
 
 kiln_shape test_slide(const kiln_window *window, kiln_shape x, int64_t channels)
 {
-    kiln_graph g = {0};
+    kiln_graph g = {};
     kiln_shape y = x;
     y.dims[1] = channels;
     assert_that(kiln_slide_window(&g, window, &x, &y), "%s", g.error.message);

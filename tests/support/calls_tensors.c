@@ -95,7 +95,7 @@ void test_gather_call(test_call *call)
     call->node.attr.gather.axis = axis;
     call->node.attr.gather.length = length;
     if (call->node.op == KILN_OP_GATHER_GRAD) shape.dims[axis] = count;
-    uint8_t *bytes = draws_batch ? test_operand(call, 0, KILN_U8, shape) : NULL;
+    uint8_t *bytes = draws_batch ? test_operand(call, 0, KILN_U8, shape) : nullptr;
     for (int64_t i = 0; bytes && i < kiln_shape_count(&shape); i++)
         bytes[i] = (uint8_t)test_between(call->dice, 0, 255);
     if (!bytes) test_map(call, 0, shape);

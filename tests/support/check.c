@@ -49,9 +49,8 @@ kiln_path test_data(const char *format, ...)
 
 static char scratch[] = "/tmp/kiln-test-XXXXXX";
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)info, (void)kind, (void)place;
     return remove(path);
 }
 

@@ -28,7 +28,7 @@ enum { TEST_SKIPPED = 77 };
         if (!(condition)) test_abort(__FILE__, __LINE__, __VA_ARGS__);                             \
     } while (0)
 
-_Noreturn void test_abort(const char *file, int line, const char *format, ...) KILN_PRINTF(3);
+[[noreturn]] void test_abort(const char *file, int line, const char *format, ...) KILN_PRINTF(3);
 void test_contains(const char *text, const char *fragment, const char *file, int line);
 
 /* Whether $KILN_TEST_DATA names a folder, and a path inside it. */

@@ -18,7 +18,7 @@ static void add_other_variants(test_devices *devices, const char *present)
     for (int i = 0; i < KILN_LENGTH(variants); i++) {
         kiln_device *device;
         setenv("KILN_CPU", variants[i], 1);
-        if (strcmp(variants[i], present) != 0 && !kiln_device_open("cpu", 1, &device, NULL))
+        if (strcmp(variants[i], present) != 0 && !kiln_device_open("cpu", 1, &device, nullptr))
             add(devices, device, variants[i]);
     }
     unsetenv("KILN_CPU");
@@ -30,7 +30,7 @@ test_devices test_open_devices(bool each_variant)
     kiln_device_info listed[MOST_LISTED];
     const int count = kiln_device_list(listed, MOST_LISTED, &err);
     assert_that(count > 0, "%s", err.message);
-    test_devices devices = {0};
+    test_devices devices = {};
     for (int i = 0; i < count; i++) {
         kiln_device *device;
         assert_ok(kiln_device_open(listed[i].id, THREADS, &device, &err));

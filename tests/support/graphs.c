@@ -7,7 +7,7 @@
 static kiln_view zeroed_view(const kiln_graph *g, kiln_value value)
 {
     const kiln_value_info info = kiln_info_of(g, value);
-    kiln_view view = kiln_view_native(NULL, info.dtype, &info.shape, 0);
+    kiln_view view = kiln_view_native(nullptr, info.dtype, &info.shape, 0);
     view.data = calloc(1, kiln_view_bytes(&view) + 1);
     assert_that(view.data, "out of memory");
     return view;
@@ -15,7 +15,7 @@ static kiln_view zeroed_view(const kiln_graph *g, kiln_value value)
 
 static test_values zeroed_values(const kiln_graph *g, const kiln_value *values, size_t count)
 {
-    test_values out = {0};
+    test_values out = {};
     assert_true(count <= KILN_LENGTH(out.at));
     for (; (size_t)out.count < count; out.count++)
         out.at[out.count] = zeroed_view(g, values[out.count]);
@@ -50,7 +50,7 @@ test_values test_run_plan(kiln_plan *plan, const kiln_graph *g, kiln_device *dev
                           const test_values *inputs)
 {
     kiln_error err;
-    assert_ok(kiln_plan_allocate(plan, NULL, &err));
+    assert_ok(kiln_plan_allocate(plan, nullptr, &err));
     for (int i = 0; i < inputs->count; i++) {
         const kiln_view input = kiln_plan_input(plan, i);
         if (kiln_present(&inputs->at[i]))
@@ -73,7 +73,7 @@ test_values test_interpret(const kiln_graph *g, const kiln_params *params,
     for (kiln_value v = 1; v < (kiln_value)g->values.count; v++) {
         const kiln_value_info info = kiln_info_of(g, v);
         views[v] = info.origin == KILN_COMPUTED ? zeroed_view(g, v)
-                   : info.origin == KILN_INPUT  ? inputs->at[info.index]
+                   : info.origin == KILN_INPUT ? inputs->at[info.index]
                                                : kiln_params_view(params, params->host, info.index);
     }
     for (const kiln_node *node = g->nodes.items; node < g->nodes.items + g->nodes.count; node++) {

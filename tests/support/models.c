@@ -40,7 +40,7 @@ kiln_status test_try_model(const char *cfg, kiln_model_options options,
 {
     const kiln_status status =
         kiln_model_load_adapted(test_write("net.cfg", cfg).text, &options, adaptation, out, err);
-    assert_true((status == KILN_OK) == (*out != NULL));
+    assert_true((status == KILN_OK) == (*out != nullptr));
     return status;
 }
 
@@ -48,7 +48,7 @@ kiln_model *test_model(const char *cfg, kiln_model_options options)
 {
     kiln_error err;
     kiln_model *model;
-    assert_ok(test_try_model(cfg, options, NULL, &model, &err));
+    assert_ok(test_try_model(cfg, options, nullptr, &model, &err));
     return model;
 }
 
@@ -70,7 +70,7 @@ char *test_read(const char *path, size_t *size)
 {
     kiln_error err;
     char *bytes;
-    assert_ok(kiln_file_read(path, &bytes, size ? size : &(size_t){0}, &err));
+    assert_ok(kiln_file_read(path, &bytes, size ? size : &(size_t){}, &err));
     return bytes;
 }
 
@@ -90,5 +90,5 @@ void test_scale_param(kiln_model *model, const char *name, double factor, double
     const kiln_view view = test_param_view(model, name);
     for (int64_t i = 0; i < kiln_count(&view); i++)
         kiln_store(&view, i, factor * kiln_load(&view, i) + shift);
-    kiln_params_changed(&model->params, NULL);
+    kiln_params_changed(&model->params, nullptr);
 }

@@ -206,5 +206,5 @@ void test_network_shuffle(test_network *network, kiln_random *dice)
             params->host[p->offset + i] =
                 kiln_random_uniform(dice, p->role == KILN_PARAM_STATISTIC ? 0.5f : -high, high);
     }
-    kiln_params_changed(params, NULL);
+    kiln_params_changed(params, nullptr);
 }

@@ -38,7 +38,7 @@ kiln_path test_write_jpeg(const char *name, const kiln_image *image, test_jpeg_s
     struct jpeg_error_mgr errors;
     struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
     jpeg_create_compress(&jpeg);
-    unsigned char *bytes = NULL;
+    unsigned char *bytes = nullptr;
     unsigned long size = 0;
     jpeg_mem_dest(&jpeg, &bytes, &size);
     jpeg.image_width = image->width;
@@ -76,7 +76,7 @@ kiln_path test_write_png(const char *name, const kiln_image *image)
                      .width = image->width,
                      .height = image->height,
                      .format = PNG_FORMAT_RGB};
-    assert_true(png_image_write_to_file(&png, path.text, 0, image->pixels, 0, NULL));
+    assert_true(png_image_write_to_file(&png, path.text, 0, image->pixels, 0, nullptr));
     return path;
 }
 

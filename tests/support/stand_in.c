@@ -24,15 +24,13 @@ static kiln_status run_and_watch(void *context, const kiln_launch *launch, kiln_
     return KILN_OK;
 }
 
-static const kiln_kernel *const *list_kernels(void *context)
+static const kiln_kernel *const *list_kernels(void *)
 {
-    (void)context;
     return kernels;
 }
 
-static kiln_status lane_awaits(void *context, int lane, void *event, kiln_error *err)
+static kiln_status lane_awaits(void *, int, void *event, kiln_error *err)
 {
-    (void)context, (void)lane;
     return event ? KILN_OK : kiln_fail(err, KILN_INVALID, "the event was never marked");
 }
 

@@ -240,7 +240,7 @@ static bool passes(trial *t, test_tally *tally)
     tally->runs++;
     /* The second run shows that the first left its own state as it found it. */
     for (int run = 1; run <= (tactic->cost < KILN_LAST_RESORT ? 2 : 1); run++) {
-        test_findings findings = {0};
+        test_findings findings = {};
         t->launch.packed_early = run == 2;
         run_once(t, &findings);
         if (!findings.count) continue;

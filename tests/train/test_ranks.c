@@ -66,10 +66,10 @@ static void check_as_alone(task t, const test_devices *devices, bool validates_a
     for (int d = 0; d < devices->count; d++) {
         if (kiln_ranks_transport(ranks) == KILN_OVER_NCCL && !devices->at[d]->backend->collective)
             continue;
-        kiln_sequential *models[2] = {0};
+        kiln_sequential *models[2] = {};
         kiln_epoch last[2];
         for (int shared = 0; shared < 2; shared++) {
-            t.options.ranks = shared ? ranks : NULL;
+            t.options.ranks = shared ? ranks : nullptr;
             assert_ok(fit(&t, devices->at[d], &models[shared], &last[shared], &err));
         }
         check_same_weights(&models[1]->params, &models[0]->params, tolerance);
@@ -113,9 +113,8 @@ static void running_statistics_follow_the_mean_over_ranks(void **state)
                    false);
 }
 
-static bool until_the_last_rank_tires(void *context, const kiln_epoch *epoch)
+static bool until_the_last_rank_tires(void *, const kiln_epoch *epoch)
 {
-    (void)context;
     return kiln_rank(ranks) + 1 < kiln_rank_count(ranks) || epoch->epoch != 2;
 }
 
@@ -127,7 +126,7 @@ static void any_rank_stops_a_fit_that_all_resume(void **state)
     kiln_path folder = test_scratch("fit");
     assert_ok(kiln_ranks_spread(ranks, &folder, sizeof folder, &err));
     task t = uneven_task(KILN_F64);
-    kiln_sequential *whole = NULL, *first = NULL, *resumed = NULL;
+    kiln_sequential *whole = nullptr, *first = nullptr, *resumed = nullptr;
     kiln_epoch last;
     assert_ok(fit(&t, device, &whole, &last, &err));
     t.options.ranks = ranks;
@@ -151,9 +150,9 @@ static void a_failure_on_one_rank_reaches_all(void **state)
     task t = uneven_task(KILN_F32);
     t.options.ranks = ranks;
     t.samples -= kiln_rank(ranks) == 1;
-    kiln_sequential *model = NULL;
-    assert_fails(fit(&t, ((const test_devices *)*state)->at[0], &model, NULL, &err), KILN_INVALID,
-                 "rank 1: it has 21 samples in batches of 7, but rank 0 has 22");
+    kiln_sequential *model = nullptr;
+    assert_fails(fit(&t, ((const test_devices *)*state)->at[0], &model, nullptr, &err),
+                 KILN_INVALID, "rank 1: it has 21 samples in batches of 7, but rank 0 has 22");
     kiln_sequential_free(model);
 }
 

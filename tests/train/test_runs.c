@@ -56,7 +56,7 @@ static void make_dataset(void)
         test_write(name, line);
         kiln_image_free(&image);
     }
-    assert_ok(kiln_dataset_open(test_scratch("data").text, NULL, &dataset, &err));
+    assert_ok(kiln_dataset_open(test_scratch("data").text, nullptr, &dataset, &err));
 }
 
 typedef struct run {
@@ -101,16 +101,16 @@ static kiln_model *saved_model(const char *name)
 {
     kiln_error err;
     kiln_model *model;
-    assert_ok(kiln_model_load(test_scratch("%s", name).text, NULL, &model, &err));
+    assert_ok(kiln_model_load(test_scratch("%s", name).text, nullptr, &model, &err));
     return model;
 }
 
 static void check_log_has_each_step_once(const char *name)
 {
-    char *log = test_read(test_scratch("%s/log.jsonl", name).text, NULL);
+    char *log = test_read(test_scratch("%s/log.jsonl", name).text, nullptr);
     int steps = 0;
     for (const char *line = log; *line; line = strchr(line, '\n') + 1)
-        assert_int_equal(strtol(line + strlen("{\"step\":"), NULL, 10), ++steps);
+        assert_int_equal(strtol(line + strlen("{\"step\":"), nullptr, 10), ++steps);
     assert_int_equal(steps, STEPS);
     free(log);
 }
@@ -191,7 +191,7 @@ static void check_normalised(kiln_model *model, kiln_device *cpu, int layer)
     }
     kiln_array y;
     const kiln_array input = {KILN_SHAPE((int64_t)count, 3, SIDE, SIDE), &pixels[0][0][0][0]};
-    assert_ok(kiln_model_run(model, cpu, NULL, &input, layer, &y, &err));
+    assert_ok(kiln_model_run(model, cpu, nullptr, &input, layer, &y, &err));
     char names[2][16];
     kiln_format(names[0], sizeof names[0], "%d.gamma", layer);
     kiln_format(names[1], sizeof names[1], "%d.beta", layer);

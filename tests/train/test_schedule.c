@@ -4,9 +4,8 @@
 
 #include <math.h>
 
-static void each_policy_gives_darknets_rate(void **state)
+static void each_policy_gives_darknets_rate(void **)
 {
-    (void)state;
     kiln_schedule s = {.max_batches = 1000,
                        .burn_in = 10,
                        .learning_rate = 2,
@@ -48,13 +47,12 @@ static void each_policy_gives_darknets_rate(void **state)
     assert_float_equal(sum / 4000, 2.0 / 5, 0.03);
 }
 
-static void sizes_change_every_ten_steps_and_are_largest_at_both_ends(void **state)
+static void sizes_change_every_ten_steps_and_are_largest_at_both_ends(void **)
 {
-    (void)state;
     kiln_model model = {
         .info = {416, 320},
         .recipe = {.schedule.max_batches = 3000, .random = 1.4f, .resize_step = 32}};
-    kiln_size previous = {0};
+    kiln_size previous = {};
     int smallest = 416, changes = 0;
     for (int step = 1; step <= 3000; step++) {
         const kiln_size size = kiln_size_at(&model, 1, step);
@@ -72,9 +70,8 @@ static void sizes_change_every_ten_steps_and_are_largest_at_both_ends(void **sta
     assert_int_equal(kiln_size_at(&model, 1, 1).width, 416);
 }
 
-static void weights_are_averaged_from_half_way_until_they_are_replaced(void **state)
+static void weights_are_averaged_from_half_way_until_they_are_replaced(void **)
 {
-    (void)state;
     kiln_recipe recipe = {.batch = 4, .ema_alpha = 0.99f, .schedule.max_batches = 20000};
     assert_int_equal(kiln_average_due(&recipe), 19000);
     assert_true(kiln_step_controls(&recipe, 0, 10000, 2).averaging == 0);
@@ -95,5 +92,5 @@ int main(void)
         cmocka_unit_test(sizes_change_every_ten_steps_and_are_largest_at_both_ends),
         cmocka_unit_test(weights_are_averaged_from_half_way_until_they_are_replaced),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

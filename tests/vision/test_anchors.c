@@ -6,9 +6,8 @@
 
 static kiln_error err;
 
-static void finds_planted_clusters(void **state)
+static void finds_planted_clusters(void **)
 {
-    (void)state;
     static const float sizes[][2] = {{10, 12}, {60, 15}, {20, 80}, {150, 120}};
     static kiln_label labels[12000];
     for (uint32_t trial = 0; trial < 8; trial++) {
@@ -33,9 +32,8 @@ static void finds_planted_clusters(void **state)
     }
 }
 
-static void sizes_follow_the_fit_even_with_one_box(void **state)
+static void sizes_follow_the_fit_even_with_one_box(void **)
 {
-    (void)state;
     const kiln_sample sample = {"", 200, 100, &(kiln_label){0.5f, 0.5f, 0.5f, 0.5f}, 1};
     const float expected[][2] = {
         [KILN_STRETCH] = {50, 50}, [KILN_LETTERBOX] = {50, 25}, [KILN_CENTRE_CROP] = {100, 50}};
@@ -49,9 +47,8 @@ static void sizes_follow_the_fit_even_with_one_box(void **state)
     }
 }
 
-static void needs_a_box(void **state)
+static void needs_a_box(void **)
 {
-    (void)state;
     float anchors[1][2];
     double iou;
     assert_fails(
@@ -66,5 +63,5 @@ int main(void)
         cmocka_unit_test(sizes_follow_the_fit_even_with_one_box),
         cmocka_unit_test(needs_a_box),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -170,7 +170,7 @@ static void improbable_classes_keep_their_order_in_f16(void **state)
         const kiln_view bias = test_param_view(model, "1.bias");
         for (int c = 0; c < CLASSES; c++)
             kiln_store(&bias, c, 5 * (3 * c % CLASSES) - 15);
-        kiln_params_changed(&model->params, NULL);
+        kiln_params_changed(&model->params, nullptr);
         for (int d = 1; d < devices->count; d++) {
             kiln_classifier *narrow = classifier_for(model, devices->at[d], 2, KILN_PRECISION_F16);
             check_ranking(model, narrow, devices->at[0], CLASSES, 0.05);
@@ -200,7 +200,7 @@ static void wrong_models_and_requests_are_refused(void **state)
     kiln_error err;
     kiln_classifier *classifier;
     kiln_model *model = random_model(test_detector_cfg);
-    assert_fails(kiln_classifier_create(model, devices->at[0], NULL, &classifier, &err),
+    assert_fails(kiln_classifier_create(model, devices->at[0], nullptr, &classifier, &err),
                  KILN_INVALID, "it is a detector");
     kiln_model_free(model);
 

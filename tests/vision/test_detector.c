@@ -110,9 +110,9 @@ static void an_overflow_in_f16_gives_the_raw_output_of_f32(void **state)
     kiln_model *model = random_model();
     inflate(model);
     kiln_array got, expected;
-    assert_ok(kiln_model_run(model, devices->at[0], NULL, &input, -1, &expected, &err));
+    assert_ok(kiln_model_run(model, devices->at[0], nullptr, &input, -1, &expected, &err));
     for (int d = 1; d < devices->count; d++) {
-        assert_ok(kiln_model_run(model, devices->at[d], NULL, &input, -1, &got, &err));
+        assert_ok(kiln_model_run(model, devices->at[d], nullptr, &input, -1, &got, &err));
         for (int64_t i = 0; i < kiln_shape_count(&expected.shape); i++)
             assert_true(fabsf(got.values[i] - expected.values[i]) < 1e-5f);
         kiln_array_free(&got);
@@ -131,7 +131,7 @@ static void weights_that_are_not_numbers_give_no_boxes(void **state)
     for (int d = 0; d < devices->count; d++) {
         kiln_detections found;
         kiln_detector *detector = detector_for(model, devices->at[d], 1, KILN_PRECISION_AUTO);
-        assert_fails(kiln_detect(detector, &image, 1, NULL, &found, &err), KILN_NOT_FINITE,
+        assert_fails(kiln_detect(detector, &image, 1, nullptr, &found, &err), KILN_NOT_FINITE,
                      "damaged or diverged");
         kiln_detector_free(detector);
     }

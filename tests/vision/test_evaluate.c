@@ -33,9 +33,8 @@ static void write_sample(int index)
     kiln_image_free(&image);
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     const kiln_path cfg =
         test_write("net.cfg", "[net]\nwidth=32\nheight=32\nchannels=3\n"
                               "[maxpool]\nsize=16\nstride=16\n"
@@ -51,9 +50,8 @@ static int set_up(void **state)
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     kiln_detector_free(detector);
     kiln_device_free(device);
     kiln_model_free(model);
@@ -64,13 +62,12 @@ static kiln_dataset *open_with_names(const char *names)
 {
     test_write("set/classes.txt", names);
     kiln_dataset *dataset;
-    assert_ok(kiln_dataset_open(test_scratch("set").text, NULL, &dataset, &err));
+    assert_ok(kiln_dataset_open(test_scratch("set").text, nullptr, &dataset, &err));
     return dataset;
 }
 
-static void own_detections_score_in_full(void **state)
+static void own_detections_score_in_full(void **)
 {
-    (void)state;
     kiln_dataset *dataset = open_with_names("a\nb\n");
     kiln_score score;
     assert_ok(kiln_evaluate(detector, dataset, KILN_VALID, &score, &err));
@@ -80,9 +77,8 @@ static void own_detections_score_in_full(void **state)
     kiln_dataset_free(dataset);
 }
 
-static void failures_name_the_cause(void **state)
+static void failures_name_the_cause(void **)
 {
-    (void)state;
     kiln_score score;
     kiln_dataset *dataset = open_with_names("a\nb\nc\n");
     assert_fails(kiln_evaluate(detector, dataset, KILN_VALID, &score, &err), KILN_BAD_FILE,

@@ -37,7 +37,7 @@ static void devices_agree_run_after_run(void **state)
     assert_ok(kiln_forward_create(model, devices->at[0], BATCH, &trusted, &err));
     for (int d = 1; d < devices->count; d++) {
         assert_ok(kiln_forward_create(model, devices->at[d], BATCH, &tried, &err));
-        assert_fails(kiln_forward_proposals(tried, 0, 0, NULL, NULL, &err), KILN_INVALID,
+        assert_fails(kiln_forward_proposals(tried, 0, 0, nullptr, nullptr, &err), KILN_INVALID,
                      "not run");
         for (int round = 0; round < 3; round++) {
             kiln_random dice = test_dice(d, round);

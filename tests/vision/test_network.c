@@ -19,15 +19,15 @@ static void assert_runs_as_on_the_cpu(const test_devices *devices, double scale,
 {
     kiln_error err;
     kiln_model *model = random_model();
-    kiln_tensor *expected[2] = {NULL};
+    kiln_tensor *expected[2] = {nullptr};
     for (int d = 0; d < devices->count; d++) {
         kiln_device *device = devices->at[d];
         kiln_tensor *stored, *input;
         kiln_network *network;
         assert_ok(kiln_tensor_create(device, KILN_F64, KILN_SHAPE(2, 20, 24, 3), &stored, &err));
         assert_ok(kiln_tensor_transpose(stored, (int[]){0, 3, 1, 2}, &input, &err));
-        assert_ok(
-            kiln_network_create(model, device, NULL, KILN_SHAPE(2, 3, 20, 24), 1, &network, &err));
+        assert_ok(kiln_network_create(model, device, nullptr, KILN_SHAPE(2, 3, 20, 24), 1, &network,
+                                      &err));
         for (int seed = 0; seed < 2; seed++) {
             kiln_tensor *output;
             kiln_comparison c;
@@ -35,7 +35,8 @@ static void assert_runs_as_on_the_cpu(const test_devices *devices, double scale,
             assert_ok(
                 kiln_tensor_create(device, KILN_F32, KILN_SHAPE(2, 5, 20, 24), &output, &err));
             assert_ok(kiln_network_run(network, input, output, &err));
-            if (d == 0) assert_ok(kiln_tensor_cast(output, NULL, KILN_F32, &expected[seed], &err));
+            if (d == 0)
+                assert_ok(kiln_tensor_cast(output, nullptr, KILN_F32, &expected[seed], &err));
             assert_ok(kiln_tensor_compare(output, expected[0], 0, tolerance * scale, &c, &err));
             assert_int_equal(c.mismatches > 0, seed > 0);
             assert_ok(kiln_tensor_compare(output, expected[seed], 0, tolerance * scale, &c, &err));
@@ -73,15 +74,15 @@ static void a_watcher_stops_work_between_batches(void **state)
     kiln_device *cpu = ((test_devices *)*state)->at[0];
     kiln_model *model = random_model();
     kiln_classifier *classifier;
-    assert_ok(kiln_classifier_create(model, cpu, NULL, &classifier, &err));
-    uint8_t pixel[3] = {0};
+    assert_ok(kiln_classifier_create(model, cpu, nullptr, &classifier, &err));
+    uint8_t pixel[3] = {};
     const kiln_image images[] = {{1, 1, pixel}, {1, 1, pixel}};
     kiln_guess best[] = {{.class_id = -1}, {.class_id = -1}};
     int batches = 1;
     kiln_device_watch(cpu, is_used_up, &batches);
     assert_fails(kiln_classify(classifier, images, 2, 1, best, &err), KILN_STOPPED, "stopped");
     assert_true(best[0].class_id >= 0 && best[1].class_id == -1);
-    kiln_device_watch(cpu, NULL, NULL);
+    kiln_device_watch(cpu, nullptr, nullptr);
     assert_ok(kiln_classify(classifier, images, 2, 1, best, &err));
     assert_int_equal(best[1].class_id, best[0].class_id);
     kiln_classifier_free(classifier);

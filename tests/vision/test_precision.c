@@ -36,9 +36,8 @@ static void assert_score(kiln_matches *matches, double map50, double map50_95)
     kiln_matches_free(matches);
 }
 
-static void a_worked_example(void **state)
+static void a_worked_example(void **)
 {
-    (void)state;
     const kiln_detection first = {0, 0, 10, 10, 0.9f}, second = {20, 20, 10, 10};
     const kiln_label labels[] = {label_at(first), label_at(second)};
     /* A hit, its duplicate, a class without truths, and a hit at an IoU of exactly 0.6. */
@@ -50,9 +49,8 @@ static void a_worked_example(void **state)
     assert_score(matches, both, (3 * both + 7 * one) / 10);
 }
 
-static void only_the_best_300_count(void **state)
+static void only_the_best_300_count(void **)
 {
-    (void)state;
     for (int misses = 299; misses <= 300; misses++) {
         kiln_detection found[301];
         for (int i = 0; i <= misses; i++)
@@ -73,9 +71,8 @@ static float draw(kiln_random *random, int least, int most)
 
 /* Whole pixels and few scores make ties of every kind. The figures are those of pycocotools 2.0.11
  * for the same boxes, with maxDets = [300]. */
-static void crowded_scenes_score_as_in_pycocotools(void **state)
+static void crowded_scenes_score_as_in_pycocotools(void **)
 {
-    (void)state;
     static const double expected[][2] = {{0.316350003070498, 0.126512662426964},
                                          {0.200991270586748, 0.071689870808086},
                                          {0.126749638254633, 0.050965266330058},
@@ -108,9 +105,8 @@ static void crowded_scenes_score_as_in_pycocotools(void **state)
     }
 }
 
-static void unknown_classes_are_refused(void **state)
+static void unknown_classes_are_refused(void **)
 {
-    (void)state;
     kiln_matches *matches;
     assert_ok(kiln_matches_create(2, &matches, &err));
     const kiln_detections found = {&(kiln_detection){.class_id = 2}, 1};
@@ -127,5 +123,5 @@ int main(void)
         cmocka_unit_test(crowded_scenes_score_as_in_pycocotools),
         cmocka_unit_test(unknown_classes_are_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -13,9 +13,8 @@ static kiln_tile_axis random_axis(kiln_random *dice, float overlap)
     return kiln_tile_axis_of(test_between(dice, 60, 900), test_between(dice, 100, 300), overlap);
 }
 
-static void tiles_cover_the_image_and_overlap_enough(void **state)
+static void tiles_cover_the_image_and_overlap_enough(void **)
 {
-    (void)state;
     for (uint32_t round = 0; round < ROUNDS; round++) {
         kiln_random dice = test_dice(0, round);
         const float overlap = (float)test_between(&dice, 1, 75) / 100;
@@ -53,9 +52,8 @@ static bool clip(kiln_area *box, kiln_area view)
 }
 
 /* Each view sees exactly its part of each object; the whole image sees only some objects. */
-static void each_object_gets_one_whole_box(void **state)
+static void each_object_gets_one_whole_box(void **)
 {
-    (void)state;
     static kiln_sighting sightings[MOST_SIGHTINGS];
     for (uint32_t round = 0; round < ROUNDS; round++) {
         kiln_random dice = test_dice(1, round);
@@ -88,9 +86,8 @@ static void each_object_gets_one_whole_box(void **state)
     }
 }
 
-static void neighbours_and_other_classes_stay_apart(void **state)
+static void neighbours_and_other_classes_stay_apart(void **)
 {
-    (void)state;
     const kiln_tile_grid grid = {
         {kiln_tile_axis_of(160, 100, 0.4f), kiln_tile_axis_of(100, 100, 0.4f)}};
     kiln_sighting sightings[] = {
@@ -111,5 +108,5 @@ int main(void)
         cmocka_unit_test(each_object_gets_one_whole_box),
         cmocka_unit_test(neighbours_and_other_classes_stay_apart),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

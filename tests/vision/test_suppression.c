@@ -51,9 +51,8 @@ static kiln_candidate some_candidate(kiln_random *dice, int order)
     return c;
 }
 
-static void suppression_matches_the_naive_way(void **state)
+static void suppression_matches_the_naive_way(void **)
 {
-    (void)state;
     int dropped = 0;
     for (int round = 0; round < 200; round++) {
         kiln_random dice = test_dice(0, round);
@@ -77,5 +76,5 @@ static void suppression_matches_the_naive_way(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(suppression_matches_the_naive_way)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -22,9 +22,8 @@ static kiln_sample sample_of(const kiln_label *labels, int count)
     return (kiln_sample){.width = SIDE, .height = SIDE, .labels = labels, .label_count = count};
 }
 
-static void a_box_has_no_second_choice_and_difficult_ones_do_not_count(void **state)
+static void a_box_has_no_second_choice_and_difficult_ones_do_not_count(void **)
 {
-    (void)state;
     kiln_error err;
     kiln_voc *voc = voc_with(2, 0);
     const kiln_label labels[] = {square, {0.34f, 0.3f, 0.2f, 0.2f, 0}},
@@ -54,9 +53,8 @@ static double envelope(const bool *hits, int count, int part, int whole)
     return best;
 }
 
-static void precision_is_averaged_over_the_area_or_the_points(void **state)
+static void precision_is_averaged_over_the_area_or_the_points(void **)
 {
-    (void)state;
     kiln_error err;
     for (int round = 0; round < 200; round++) {
         kiln_random dice = test_dice(0, round);
@@ -68,7 +66,7 @@ static void precision_is_averaged_over_the_area_or_the_points(void **state)
         for (int rank = count - 1; rank >= 0; rank--) {
             hits[rank] = !test_one_in(&dice, 3);
             const kiln_detection found = {hits[rank] ? 20 : 60, 20, 20, 20, 1.f / (rank + 1.f), 0};
-            assert_ok(kiln_voc_add(voc, &sample, NULL, 0, &(kiln_detections){&found, 1}, &err));
+            assert_ok(kiln_voc_add(voc, &sample, nullptr, 0, &(kiln_detections){&found, 1}, &err));
         }
         double expected = 0;
         for (int k = 0; k < (points ? points : count); k++)
@@ -85,5 +83,5 @@ int main(void)
         cmocka_unit_test(a_box_has_no_second_choice_and_difficult_ones_do_not_count),
         cmocka_unit_test(precision_is_averaged_over_the_area_or_the_points),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -56,9 +56,9 @@ static const json_t *counterpart(const json_t *old_kernels, const json_t *kernel
         earlier += same_step(json_array_get(kernels, i), kernel);
     for (size_t i = 0; i < json_array_size(old_kernels); i++) {
         const json_t *old = json_array_get(old_kernels, i);
-        if (same_step(old, kernel) && earlier-- == 0) return number(old, "ms") > 0 ? old : NULL;
+        if (same_step(old, kernel) && earlier-- == 0) return number(old, "ms") > 0 ? old : nullptr;
     }
-    return NULL;
+    return nullptr;
 }
 
 static json_t *regression(const json_t *old, const json_t *now)
@@ -115,7 +115,7 @@ kiln_status compare_results(const char *old_path, const json_t *old, json_t *now
     for (size_t i = 0; i < json_array_size(kernels); i++) {
         const json_t *kernel = json_array_get(kernels, i);
         const json_t *before = counterpart(old_kernels, kernels, i);
-        paired += before != NULL;
+        paired += before != nullptr;
         if (before && change(before, kernel) > 0)
             json_push(&regressions, regression(before, kernel));
     }

@@ -12,7 +12,7 @@ static void put(json_t **object, const char *key, json_t *value)
 {
     if (json_object_set_new(*object, key, value) == 0) return;
     json_decref(*object);
-    *object = NULL;
+    *object = nullptr;
 }
 
 static json_t *label_json(const kiln_kernel_label *label)

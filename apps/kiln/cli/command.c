@@ -157,6 +157,6 @@ void command_print_help(const command *cmd)
     printf("Usage: %s\n\n%s\nOptions:\n", command_usage(cmd).text, cmd->description);
     for (const option_use *use = cmd->options; use->id; use++)
         print_option(all_options[use->id].name, all_options[use->id].value, option_help(use));
-    print_option("-h, --help", NULL, "show this help");
+    print_option("-h, --help", nullptr, "show this help");
     if (cmd->example) printf("\nExample:\n  kiln %s %s\n", cmd->name, cmd->example);
 }

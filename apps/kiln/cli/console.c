@@ -17,7 +17,7 @@ static bool status_shown;
 char *format_printable(const char *format, va_list args)
 {
     char *raw;
-    if (vasprintf(&raw, format, args) < 0) return NULL;
+    if (vasprintf(&raw, format, args) < 0) return nullptr;
     char *printable = utf8_printable(raw);
     free(raw);
     return printable;
@@ -45,9 +45,8 @@ void print_error(const kiln_error *err)
     print_line(stderr, "kiln: %s", err->message);
 }
 
-static void print_notice(void *context, const char *message)
+static void print_notice(void *, const char *message)
 {
-    (void)context;
     print_line(stderr, "%s", message);
 }
 
@@ -111,7 +110,7 @@ short_text format_count(uint64_t count)
 {
     char digits[24];
     const int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    short_text out = {0};
+    short_text out = {};
     char *end = out.text;
     for (int i = 0; i < length; i++) {
         if (i && (length - i) % 3 == 0) *end++ = ',';
@@ -136,7 +135,7 @@ kiln_path shell_word(const char *text)
     for (const char *at = text; *at; at++)
         plain &= isalnum((unsigned char)*at) || strchr("+,-./:@_", *at);
 
-    kiln_path out = {0};
+    kiln_path out = {};
     char *end = out.text;
     const char *last = out.text + sizeof out.text - sizeof inner_quote - 1;
     if (!plain) *end++ = '\'';

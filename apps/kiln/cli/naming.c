@@ -25,7 +25,7 @@ static long latest_run_number(const char *parent, const char *stem)
         const char *suffix = entry->d_name + strlen(stem);
         const size_t digits = strspn(suffix, "0123456789");
         if (suffix[digits] || digits > 6 || *suffix == '0') continue;
-        latest = KILN_MAX(latest, digits ? strtol(suffix, NULL, 10) : 1);
+        latest = KILN_MAX(latest, digits ? strtol(suffix, nullptr, 10) : 1);
     }
     closedir(folder);
     return latest;
@@ -92,7 +92,7 @@ static int compare_paths(const void *first, const void *second)
 static taken_path *find_taken(const namer *n, kiln_path *path)
 {
     taken_path **found = tfind(&(taken_path){path->text}, &n->taken, compare_paths);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 static kiln_status note_inputs(namer *n, const kiln_strings *images, kiln_error *err)
@@ -150,9 +150,8 @@ static kiln_status find_free_path(const namer *n, const char *image, kiln_path *
     return KILN_OK;
 }
 
-static void leave_alone(void *entry)
+static void leave_alone(void *)
 {
-    (void)entry;
 }
 
 kiln_status name_pictures(const kiln_strings *images, const char *folder, kiln_strings *out,

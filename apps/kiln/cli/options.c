@@ -34,17 +34,15 @@ static bool scan_int(const option *self, const char **text, int *out)
     return true;
 }
 
-bool read_flag(const option *self, const char *text, void *field, kiln_error *expected)
+bool read_flag(const option *, const char *text, void *field, kiln_error *expected)
 {
-    (void)self;
     kiln_error_set(expected, "no value");
     *(bool *)field = true;
     return !text;
 }
 
-bool read_text(const option *self, const char *text, void *field, kiln_error *expected)
+bool read_text(const option *, const char *text, void *field, kiln_error *expected)
 {
-    (void)self;
     kiln_error_set(expected, "a name");
     *(const char **)field = text;
     return *text;
@@ -56,16 +54,14 @@ bool read_int(const option *self, const char *text, void *field, kiln_error *exp
     return scan_int(self, &text, field) && !*text;
 }
 
-static bool read_seed(const option *self, const char *text, void *field, kiln_error *expected)
+static bool read_seed(const option *, const char *text, void *field, kiln_error *expected)
 {
-    (void)self;
     kiln_error_set(expected, "a whole number from 0 to 2^64 - 1");
     return scan_whole(&text, 0, UINT64_MAX, field) && !*text;
 }
 
-bool read_fraction(const option *self, const char *text, void *field, kiln_error *expected)
+bool read_fraction(const option *, const char *text, void *field, kiln_error *expected)
 {
-    (void)self;
     kiln_error_set(expected, "a number from 0 to 1");
     char *end;
     const double value = kiln_parse_number(text, &end);
@@ -129,13 +125,13 @@ static bool read_device(const option *self, const char *text, void *field, kiln_
 const option all_options[OPTION_COUNT] = {
     [OPTION_BATCH] = {"--batch", "N", read_int, FIELD(batch),
                       "images at once (default: 1 on a CPU, up to 32 on a GPU)", 1, 65536},
-    [OPTION_CHECK] = {"--check", NULL, read_flag, FIELD(bench.check),
+    [OPTION_CHECK] = {"--check", nullptr, read_flag, FIELD(bench.check),
                       "compare each kernel with its reference (slow)"},
     [OPTION_COMPARE] = {"--compare", "OLD.json", read_text, FIELD(bench.compare),
                         "show what is slower than in an earlier --json"},
     [OPTION_DEVICE] = {"--device", "auto|cpu|cuda[:N]", read_device, FIELD(device),
                        "where to run (auto: a GPU if one works, else the CPU)", 0, 1023},
-    [OPTION_F16] = {"--f16", NULL, read_flag, FIELD(export.f16),
+    [OPTION_F16] = {"--f16", nullptr, read_flag, FIELD(export.f16),
                     "keep weights and feature maps in 16 bits"},
     [OPTION_FRAMES] = {"--frames", "auto|all|latest", read_choice, FIELD(frames),
                        "a video's frames to run (auto: a live source's latest)", KILN_FRAMES_AUTO},
@@ -144,15 +140,16 @@ const option all_options[OPTION_COUNT] = {
                      "write the results as JSON; with -, to stdout"},
     [OPTION_LAYER] = {"--layer", "N", read_int, FIELD(layer),
                       "give layer N's output, counted as 'kiln info' does", 0, INT_MAX},
-    [OPTION_LAYERS] = {"--layers", NULL, read_flag, FIELD(layers), "also time each kernel alone"},
+    [OPTION_LAYERS] = {"--layers", nullptr, read_flag, FIELD(layers),
+                       "also time each kernel alone"},
     [OPTION_LIMIT] = {"--limit", "N", read_int, FIELD(detect.limit),
                       "keep only the N best boxes of an image", 1, INT_MAX},
     [OPTION_MODEL] = {"--model", "MODEL", read_text, FIELD(model)},
     [OPTION_NAMES] = {"--names", "FILE", read_text, FIELD(names),
                       "class names, one a line (default: beside the cfg)"},
-    [OPTION_NMS] = {"--nms", NULL, read_flag, FIELD(export.nms),
+    [OPTION_NMS] = {"--nms", nullptr, read_flag, FIELD(export.nms),
                     "end a detector with non-maximum suppression"},
-    [OPTION_NO_TUNE] = {"--no-tune", NULL, read_flag, FIELD(no_tune),
+    [OPTION_NO_TUNE] = {"--no-tune", nullptr, read_flag, FIELD(no_tune),
                         "choose kernels by rule, ignoring all measurements"},
     [OPTION_OUT] = {"--out", "DIR", read_text, FIELD(out)},
     [OPTION_OUTPUT] = {"--output", "Y.npy", read_text, FIELD(output),
@@ -163,7 +160,7 @@ const option all_options[OPTION_COUNT] = {
                           "the type of a GPU's feature maps (auto: 16 bits)", KILN_PRECISION_AUTO},
     [OPTION_PREPROCESS] = {"--preprocess", "imagenet|yolo", read_choice, FIELD(preprocess),
                            "how an ONNX model wants its images prepared", KILN_PREPROCESS_IMAGENET},
-    [OPTION_RESUME] = {"--resume", NULL, read_flag, FIELD(resume),
+    [OPTION_RESUME] = {"--resume", nullptr, read_flag, FIELD(resume),
                        "go on with the run in --out, or with the latest one"},
     [OPTION_ROOFLINE] = {"--roofline", "FILE.png", read_text, FIELD(bench.roofline),
                          "draw the kernels under the device's roofline"},
@@ -176,13 +173,13 @@ const option all_options[OPTION_COUNT] = {
                       "which part of the data set (default: valid)", KILN_VALID},
     [OPTION_STEPS] = {"--steps", "N", read_int, FIELD(steps),
                       "the run's length; rescales the whole schedule", 1, INT_MAX},
-    [OPTION_STREAM] = {"--stream", NULL, read_flag, FIELD(stream),
+    [OPTION_STREAM] = {"--stream", nullptr, read_flag, FIELD(stream),
                        "decode images as they are drawn, to save memory"},
     [OPTION_THREADS] = {"--threads", "N", read_int, FIELD(threads),
                         "CPU threads (default: every core)", 1, 1024},
     [OPTION_THRESHOLD] = {"--threshold", "T", read_fraction, FIELD(detect.threshold),
                           "keep boxes that score above T (default: 0.25)"},
-    [OPTION_TILE] = {"--tile", NULL, read_flag, FIELD(tile),
+    [OPTION_TILE] = {"--tile", nullptr, read_flag, FIELD(tile),
                      "look at large images tile by tile, for small objects"},
     [OPTION_TILE_OVERLAP] = {"--tile-overlap", "T", read_tile_overlap, FIELD(tile_overlap),
                              "the part of a tile that the next shares (default: 0.2)"},
@@ -193,9 +190,9 @@ const option all_options[OPTION_COUNT] = {
                     "give an image's K best classes (default: 5)", 1, INT_MAX},
     [OPTION_TRACE] = {"--trace", "FILE.json", read_text, FIELD(bench.trace),
                       "write the kernels' times as a Chrome trace"},
-    [OPTION_TRAIN] = {"--train", NULL, read_flag, FIELD(train),
+    [OPTION_TRAIN] = {"--train", nullptr, read_flag, FIELD(train),
                       "time whole training steps instead of inference"},
-    [OPTION_TUNE] = {"--tune", NULL, read_flag, FIELD(tune),
+    [OPTION_TUNE] = {"--tune", nullptr, read_flag, FIELD(tune),
                      "time the kernels, and remember the fastest"},
     [OPTION_WEIGHTS] = {"--weights", "FILE", read_text, FIELD(weights),
                         "the model's weights (default: beside the cfg)"},

@@ -50,7 +50,7 @@ void progress_show(progress *bar, size_t done, size_t total, const char *note)
     const double left = elapsed * (double)(total - done) / (double)(done - bar->first_done);
 
     char text[LONGEST_TEXT];
-    const int digits = snprintf(NULL, 0, "%zu", total);
+    const int digits = snprintf(nullptr, 0, "%zu", total);
     const int length = snprintf(text, sizeof text, "%s %*zu/%zu  %s%s", bar->unit, digits, done,
                                 total, note, *note ? "  " : "");
     if (!bar->on_terminal) {

@@ -1,7 +1,6 @@
 /* Shows on stderr how far a job is: a bar on a terminal, else a plain line now and then. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct progress {

@@ -27,7 +27,7 @@ kiln_status report_open(const char *json_path, report *out, kiln_error *err)
 char *json_line(json_t *value)
 {
     /* Fifteen digits hide the error of binary fractions; ASCII is safe on any terminal. */
-    char *line = value ? json_dumps(value, JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII) : NULL;
+    char *line = value ? json_dumps(value, JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII) : nullptr;
     json_decref(value);
     return line;
 }
@@ -97,5 +97,5 @@ void json_push(json_t **array, json_t *item)
 {
     if (json_array_append_new(*array, item) == 0) return;
     json_decref(*array);
-    *array = NULL;
+    *array = nullptr;
 }

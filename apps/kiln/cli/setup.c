@@ -9,7 +9,7 @@ kiln_status load_model(const arguments *args, kiln_weights_policy policy, kiln_m
                        kiln_error *err)
 {
     const char *source = args->operands[0];
-    *out = NULL;
+    *out = nullptr;
     if (kiln_is_image_name(source) && !kiln_is_folder(source))
         return kiln_fail(err, KILN_INVALID, "%s is an image, but the model must come first",
                          source);
@@ -60,7 +60,7 @@ static int choose_batch(const arguments *args, kiln_device *device, size_t image
 kiln_status detector_setup_open(const arguments *args, size_t image_count, detector_setup *out,
                                 kiln_error *err)
 {
-    *out = (detector_setup){0};
+    *out = (detector_setup){};
     KILN_TRY(load_model(args, KILN_WEIGHTS_REQUIRED, &out->model, err));
     return detector_setup_start(args, image_count, out, err);
 }
@@ -112,5 +112,5 @@ void detector_setup_close(detector_setup *setup)
     kiln_classifier_free(setup->classifier);
     kiln_device_free(setup->device);
     kiln_model_free(setup->model);
-    *setup = (detector_setup){0};
+    *setup = (detector_setup){};
 }

@@ -45,7 +45,7 @@ static void print_row(const table *t, char *const *cells, const int *widths, FIL
 kiln_status table_finish(table *t, FILE *stream, kiln_error *err)
 {
     const size_t columns = t->column_count;
-    int *widths = t->out_of_memory ? NULL : calloc(columns, sizeof *widths);
+    int *widths = t->out_of_memory ? nullptr : calloc(columns, sizeof *widths);
     const kiln_status status = widths ? KILN_OK : kiln_out_of_memory(err);
     if (widths && stream) {
         for (size_t i = 0; i < t->cells.count; i++)

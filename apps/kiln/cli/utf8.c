@@ -1,6 +1,5 @@
 #include "cli/utf8.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +37,7 @@ static bool is_control(uint32_t code)
 static char *rewrite(const char *text, bool printable)
 {
     char *result = malloc(strlen("\\xNN") * strlen(text) + 1);
-    if (!result) return NULL;
+    if (!result) return nullptr;
     char *end = result;
     while (*text) {
         uint32_t code;

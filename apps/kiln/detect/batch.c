@@ -61,8 +61,8 @@ static json_t *image_json(const job *j, int i)
 {
     const outcome *out = &j->outcomes[i];
     return json_pack("{so so* so* si si so}", "image", json_text(name_of(j, i)), "frame",
-                     j->clip ? json_integer(out->frame) : NULL, "time",
-                     j->clip ? json_rounded(out->seconds, SECOND_DECIMALS) : NULL, "width",
+                     j->clip ? json_integer(out->frame) : nullptr, "time",
+                     j->clip ? json_rounded(out->seconds, SECOND_DECIMALS) : nullptr, "width",
                      j->images[i].width, "height", j->images[i].height, "detections",
                      boxes_json(j, j->found[i]));
 }

@@ -40,7 +40,7 @@ static kiln_status add_path(label_store *store, const kiln_strings *folders, con
 
 static kiln_status name_files(label_store *store, const arguments *args, kiln_error *err)
 {
-    kiln_strings folders = {0};
+    kiln_strings folders = {};
     kiln_status status = KILN_OK;
     for (int i = 1; i < args->operand_count && !status; i++)
         if (kiln_is_folder(args->operands[i]))
@@ -183,7 +183,7 @@ kiln_status labels_save(label_store *store, size_t input, const kiln_image *imag
     KILN_TRY(check_owner(store, input, err));
     KILN_TRY(kiln_path_format(&folder, err, "%.*s", (int)(kiln_path_name(path) - path), path));
     KILN_TRY(kiln_make_folder(folder.text, err));
-    const bool was_labelled = kiln_find_label_files(source, &older, NULL);
+    const bool was_labelled = kiln_find_label_files(source, &older, nullptr);
     bool written;
     KILN_TRY(write_labels(path, image, found, &written, err));
     /* Nor may the new file compete with labels that training finds in another place. */

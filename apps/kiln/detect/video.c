@@ -13,9 +13,8 @@ typedef struct viewing {
     size_t frames, dropped, objects;
 } viewing;
 
-static bool should_stop(void *context)
+static bool should_stop(void *)
 {
-    (void)context;
     return interrupted();
 }
 
@@ -42,7 +41,7 @@ static kiln_status run_frames(job *j, viewing *v, kiln_error *err)
                       kiln_source_kind_of(j->inputs.paths.items[v->input]) != KILN_SOURCE_FILE);
     progress bar = progress_start("frame");
     for (bool more = true; more && !v->clip.saved;) {
-        kiln_video_frame frame = {0};
+        kiln_video_frame frame = {};
         if (!interrupted()) v->read = kiln_video_next(v->video, &frame, &v->why_not_read);
         more = frame.image.pixels;
         if (more) {
@@ -108,7 +107,7 @@ kiln_status run_video(job *j, size_t input, kiln_error *err)
     v.read = open_video(j, &v, &v.why_not_read);
     kiln_status status = v.read ? KILN_OK : view(j, &v, err);
     interrupts_restore();
-    j->clip = NULL;
+    j->clip = nullptr;
     if (!status && v.read) {
         *err = v.why_not_read;
         status = tolerate(&j->inputs, v.read, err);

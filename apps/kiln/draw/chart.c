@@ -83,10 +83,10 @@ static void add_to_legend(cairo_t *cr, panel *p, const char *text, uint32_t ink,
 /* Adds to the path the means of runs of `group` points, and returns the last of them. */
 static point trace(cairo_t *cr, const panel *p, const series *points, size_t group)
 {
-    point mean = {0};
+    point mean = {};
     for (size_t first = 0; first < points->count; first += group) {
         const size_t count = KILN_MIN(group, points->count - first);
-        mean = (point){0};
+        mean = (point){};
         for (size_t i = first; i < first + count; i++) {
             mean.step += points->items[i].step / (double)count;
             mean.value += points->items[i].value / (double)count;

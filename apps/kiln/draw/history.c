@@ -17,13 +17,13 @@ static bool record(series *points, const json_t *entry, const char *key)
 
 kiln_status history_read(const char *path, history *out, kiln_error *err)
 {
-    *out = (history){0};
+    *out = (history){};
     FILE *file = fopen(path, "re");
     if (!file) return kiln_fail_errno(err, "open", path);
     kiln_status status = KILN_OK;
-    char *line = NULL;
+    char *line = nullptr;
     for (size_t room = 0; !status && getline(&line, &room, file) >= 0;) {
-        json_t *entry = json_loads(line, 0, NULL); /* NULL for a line that is half written */
+        json_t *entry = json_loads(line, 0, nullptr); /* NULL for a line that is half written */
         if (!record(&out->loss, entry, "loss") || !record(&out->map50, entry, "map50") ||
             !record(&out->map50_95, entry, "map50_95") || !record(&out->top1, entry, "top1") ||
             !record(&out->top5, entry, "top5"))
@@ -43,5 +43,5 @@ void history_free(history *run)
     free(run->map50_95.items);
     free(run->top1.items);
     free(run->top5.items);
-    *run = (history){0};
+    *run = (history){};
 }

@@ -81,7 +81,7 @@ static rectangle place_label(rectangle frame, double width, const label *earlier
     const double tops[] = {frame.top - height + look->line, frame.top, bottom - look->line,
                            bottom - height};
     const double lefts[] = {frame.left, frame.left + frame.width - width};
-    rectangle best = {0};
+    rectangle best = {};
     double least_hidden = INFINITY;
     for (int i = 0; i < KILN_LENGTH(tops) * KILN_LENGTH(lefts) && least_hidden > 0; i++) {
         const rectangle place = {fmax(0, fmin(lefts[i / KILN_LENGTH(tops)], look->width - width)),

@@ -103,8 +103,8 @@ static kiln_status print_accuracy(void *context, size_t first, const kiln_image 
 
 kiln_status classifier_valid(const request *r, const kiln_data_file *data, kiln_error *err)
 {
-    job j = {0};
-    kiln_dataset *dataset = NULL;
+    job j = {};
+    kiln_dataset *dataset = nullptr;
     size_t count = 0;
     kiln_status status = open_validation(r, data, &j.setup.model, &dataset, err);
     if (!status) {

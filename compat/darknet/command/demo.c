@@ -44,7 +44,7 @@ static void print_objects(const job *j)
 static kiln_status save_frame(const job *j, const kiln_video_frame *frame, kiln_error *err)
 {
     const kiln_detections drawn =
-        j->r->dontdraw_bbox ? (kiln_detections){0} : showing_boxes(&j->shown);
+        j->r->dontdraw_bbox ? (kiln_detections){} : showing_boxes(&j->shown);
     if (j->r->prefix) {
         kiln_path path;
         KILN_TRY(kiln_path_format(&path, err, "%s_%08lld.jpg", j->r->prefix, (long long)j->done));
@@ -62,7 +62,7 @@ static kiln_status show_frame(job *j, const kiln_video_frame *frame, const kiln_
     KILN_TRY(showing_take(&j->shown, found, err));
     if (!j->r->benchmark) print_objects(j);
     printf("\nFPS:%.1f \t AVG_FPS:%.1f\n", j->rate, (double)j->done / (kiln_now() - j->began));
-    KILN_TRY(showing_add_json(&j->shown, frame->number + 1, NULL, &frame->image, err));
+    KILN_TRY(showing_add_json(&j->shown, frame->number + 1, nullptr, &frame->image, err));
     return save_frame(j, frame, err);
 }
 
@@ -116,7 +116,7 @@ static kiln_status run_frames(job *j, kiln_error *err)
     for (bool ended = false; !status && !ended && !should_stop(j);)
         status = run_batch(j, &ended, err);
     const kiln_status saved =
-        j->writer ? kiln_video_writer_finish(j->writer, status ? NULL : err) : KILN_OK;
+        j->writer ? kiln_video_writer_finish(j->writer, status ? nullptr : err) : KILN_OK;
     if (!status) printf("Stream closed.\ninput video stream closed. \n");
     return status ? status : saved;
 }

@@ -19,11 +19,11 @@ static const form forms[] = {
     {"detector", "valid", "DATA CFG WEIGHTS", detector_valid},
     {"detector", "demo", "DATA CFG WEIGHTS [VIDEO]", detector_demo},
     {"detector", "calc_anchors", "DATA", detector_calc_anchors},
-    {"detect", NULL, "CFG WEIGHTS [IMAGE]", detector_test},
+    {"detect", nullptr, "CFG WEIGHTS [IMAGE]", detector_test},
     {"classifier", "train", "DATA CFG [WEIGHTS]", train},
     {"classifier", "valid", "DATA CFG WEIGHTS", classifier_valid},
     {"classifier", "predict", "DATA CFG WEIGHTS [IMAGE]", classifier_predict},
-    {"partial", NULL, "CFG WEIGHTS OUT LAYERS", partial},
+    {"partial", nullptr, "CFG WEIGHTS OUT LAYERS", partial},
 };
 
 typedef struct usage {
@@ -114,11 +114,11 @@ static kiln_status read_request(int count, char **words, request *r, const form 
 
 static kiln_status run(const form *f, const request *r, kiln_error *err)
 {
-    kiln_data_file data = {0};
+    kiln_data_file data = {};
     kiln_status status = r->data ? kiln_data_file_open(r->data, &data, err) : KILN_OK;
     if (!status) status = f->run(r, &data, err);
     kiln_data_file_close(&data);
-    return status ? status : report_flush(&(report){0}, err);
+    return status ? status : report_flush(&(report){}, err);
 }
 
 int main(int argc, char **argv)

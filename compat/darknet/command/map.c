@@ -44,7 +44,7 @@ kiln_status report_map(const request *r, const kiln_data_file *data, const kiln_
     const bool has_difficult = kiln_data_file_setting(data, "difficult").value;
     size_t count;
     const kiln_sample *samples = kiln_dataset_samples(dataset, validation_split(data), &count);
-    kiln_strings difficult = {0};
+    kiln_strings difficult = {};
     kiln_voc *voc;
     KILN_TRY(kiln_voc_create(model->classes,
                              &(kiln_voc_options){r->iou_thresh, r->thresh, r->points}, &voc, err));
@@ -52,8 +52,8 @@ kiln_status report_map(const request *r, const kiln_data_file *data, const kiln_
     fflush(stdout);
     kiln_status status = has_difficult ? read_list(data, "difficult", &difficult, err) : KILN_OK;
     if (!status)
-        status =
-            kiln_voc_survey(voc, detector, samples, count, has_difficult ? &difficult : NULL, err);
+        status = kiln_voc_survey(voc, detector, samples, count,
+                                 has_difficult ? &difficult : nullptr, err);
     if (!status) {
         kiln_voc_score score = kiln_voc_finish(voc);
         print_score(r, model, &score);
@@ -66,8 +66,8 @@ kiln_status report_map(const request *r, const kiln_data_file *data, const kiln_
 
 kiln_status detector_map(const request *r, const kiln_data_file *data, kiln_error *err)
 {
-    detector_setup setup = {0};
-    kiln_dataset *dataset = NULL;
+    detector_setup setup = {};
+    kiln_dataset *dataset = nullptr;
     double map;
     kiln_status status = open_validation(r, data, &setup.model, &dataset, err);
     if (!status) {

@@ -6,7 +6,7 @@
 kiln_status open_model(const request *r, const kiln_data_file *data, kiln_weights_policy policy,
                        kiln_model **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_model_options options = {r->weights, .policy = policy};
     /* Training loads the model again, and has its say then. */
     if (policy != KILN_WEIGHTS_NONE) options.notices = printed_notices();

@@ -22,9 +22,8 @@ static kiln_status save_layers(const request *r, kiln_model *model, int layers, 
     return status;
 }
 
-kiln_status partial(const request *r, const kiln_data_file *data, kiln_error *err)
+kiln_status partial(const request *r, const kiln_data_file *, kiln_error *err)
 {
-    (void)data;
     int layers;
     kiln_error expected;
     if (!read_int(&(option){.least = 1, .most = INT_MAX}, r->layers, &layers, &expected))

@@ -31,9 +31,8 @@ static bool read_gpus(const option *self, const char *text, void *field, kiln_er
     return valid;
 }
 
-static bool pass_over(const option *self, const char *text, void *field, kiln_error *expected)
+static bool pass_over(const option *, const char *, void *, kiln_error *)
 {
-    (void)self, (void)text, (void)field, (void)expected;
     return true;
 }
 
@@ -44,28 +43,28 @@ static bool pass_over(const option *self, const char *text, void *field, kiln_er
 static const option flags[] = {
     {"-i", "N", read_gpu, AT(gpu), .most = 999},
     {"-gpus", "LIST", read_gpus, .most = 999},
-    {"-nogpu", NULL, read_flag, AT(cpu)},
+    {"-nogpu", nullptr, read_flag, AT(cpu)},
     {"-thresh", "T", read_fraction, AT(thresh)},
     {"-iou_thresh", "T", read_fraction, AT(iou_thresh)},
     {"-points", "N", read_int, AT(points), .most = 1 << 20},
-    {"-map", NULL, read_flag, AT(map)},
+    {"-map", nullptr, read_flag, AT(map)},
     {"-mAP_epochs", "N", read_int, AT(map_epochs), .most = INT_MAX},
-    {"-topk", NULL, read_flag, AT(topk)},
+    {"-topk", nullptr, read_flag, AT(topk)},
     {"-t", "K", read_int, AT(top), .most = INT_MAX},
-    {"-clear", NULL, read_flag, AT(clear)},
-    {"-dont_show", NULL, read_flag, AT(dont_show)},
-    {"-show", NULL, read_flag, AT(show)},
-    {"-ext_output", NULL, read_flag, AT(ext_output)},
-    {"-save_labels", NULL, read_flag, AT(save_labels)},
-    {"-letter_box", NULL, read_flag, AT(letter_box)},
+    {"-clear", nullptr, read_flag, AT(clear)},
+    {"-dont_show", nullptr, read_flag, AT(dont_show)},
+    {"-show", nullptr, read_flag, AT(show)},
+    {"-ext_output", nullptr, read_flag, AT(ext_output)},
+    {"-save_labels", nullptr, read_flag, AT(save_labels)},
+    {"-letter_box", nullptr, read_flag, AT(letter_box)},
     {"-out", "NAME", read_text, AT(out)},
     {"-out_filename", "VIDEO", read_text, AT(out_filename)},
     {"-json_file_output", "FILE", read_text, AT(json_file_output)},
     {"-prefix", "STEM", read_text, AT(prefix)},
     {"-c", "N", read_int, AT(camera), .most = 999},
     {"-time_limit_sec", "N", read_int, AT(time_limit), .most = INT_MAX},
-    {"-benchmark", NULL, read_flag, AT(benchmark)},
-    {"-dontdraw_bbox", NULL, read_flag, AT(dontdraw_bbox)},
+    {"-benchmark", nullptr, read_flag, AT(benchmark)},
+    {"-dontdraw_bbox", nullptr, read_flag, AT(dontdraw_bbox)},
     {"-num_of_clusters", "N", read_int, AT(clusters), .least = 1, .most = 1000},
     {"-width", "N", read_int, AT(width), .least = 1, .most = 1 << 20},
     {"-height", "N", read_int, AT(height), .least = 1, .most = 1 << 20},
@@ -75,8 +74,8 @@ static const option flags[] = {
     {"-avgframes", "N", pass_over},
     {"-s", "N", pass_over},
     {"-chart", "FILE", pass_over},
-    {"-dontuse_opencv", NULL, pass_over},
-    {"-cuda_debug_sync", NULL, pass_over},
+    {"-dontuse_opencv", nullptr, pass_over},
+    {"-cuda_debug_sync", nullptr, pass_over},
 
     {"-mjpeg_port", .help = OPENS_PORT "; chart.png and -out_filename have the pictures"},
     {"-json_port", .help = OPENS_PORT "; -json_file_output has the boxes"},
@@ -116,7 +115,7 @@ kiln_status read_flags(int *count, char **words, request *out, kiln_error *err)
         if (flag->value && ++at == total)
             return kiln_fail(err, KILN_INVALID, "%s needs a value", flag->name);
         kiln_error expected;
-        if (!flag->read(flag, flag->value ? words[at] : NULL, (char *)out + flag->offset,
+        if (!flag->read(flag, flag->value ? words[at] : nullptr, (char *)out + flag->offset,
                         &expected))
             return kiln_fail(err, KILN_INVALID, "%s takes %s, not '%s'", flag->name,
                              expected.message, words[at]);

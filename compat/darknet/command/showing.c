@@ -25,7 +25,7 @@ kiln_status showing_close(showing *s, kiln_status status, kiln_error *err)
 {
     if (s->json.json) fputs("\n]", s->json.json);
     s->json.has_json = s->json_frames || !status;
-    const kiln_status closed = report_close(&s->json, status ? NULL : err);
+    const kiln_status closed = report_close(&s->json, status ? nullptr : err);
     free(s->boxes.items);
     return status ? status : closed;
 }
@@ -62,7 +62,7 @@ static bool write_string(const char *text, FILE *stream)
     json_t *string = json_text(text);
     json_dumpf(string, stream, JSON_ENCODE_ANY);
     json_decref(string);
-    return string != NULL;
+    return string != nullptr;
 }
 
 /* Scripts read this line by line too, so even the spaces are Darknet's. */

@@ -41,7 +41,7 @@ static kiln_status save_labels(job *j, const char *path, const kiln_image *image
                                const kiln_detections *found, kiln_error *err)
 {
     kiln_path labels;
-    if (kiln_find_label_files(path, &labels, NULL)) {
+    if (kiln_find_label_files(path, &labels, nullptr)) {
         print_line(stderr, "darknet: %s is kept; to label %s anew, remove it", labels.text, path);
         j->input.failures++;
         return KILN_OK;

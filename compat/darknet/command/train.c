@@ -62,7 +62,7 @@ static bool on_progress(void *context, const kiln_progress *p)
     t->seconds = p->seconds;
     /* The chart is not worth ending a run for. If the cause lasts, the final one reports it. */
     if (KILN_PUSH(t->course.loss, (point){p->step, p->loss}) && kiln_now() > t->next_chart_time)
-        draw_charts(t, NULL);
+        draw_charts(t, nullptr);
     return !interrupted();
 }
 
@@ -179,7 +179,7 @@ static kiln_status run_steps(run *t, kiln_error *err)
         kiln_train_kept(t->dataset, t->device, &options, &keeper, &last, err);
     interrupts_restore();
     const kiln_status charted =
-        t->course.loss.count ? draw_charts(t, status ? NULL : err) : KILN_OK;
+        t->course.loss.count ? draw_charts(t, status ? nullptr : err) : KILN_OK;
     if (status || last.step == last.steps) return status ? status : charted;
     kiln_path path;
     KILN_TRY(backups_path(&t->saved, "last", &path, err));

@@ -133,8 +133,8 @@ static kiln_status write_results(job *j, const request *r, const kiln_data_file 
 
 kiln_status detector_valid(const request *r, const kiln_data_file *data, kiln_error *err)
 {
-    job j = {0};
-    detector_setup setup = {0};
+    job j = {};
+    detector_setup setup = {};
     const kiln_status status = write_results(&j, r, data, &setup, err);
     for (int i = 0; i < j.file_count; i++)
         kiln_output_discard(&j.files[i]);

@@ -62,19 +62,17 @@ detection *make_network_boxes(network *net, float thresh, int *num)
     return boxes.dets;
 }
 
-detection *get_network_boxes(network *net, int w, int h, float thresh, float hier, int *map,
-                             int relative, int *num, int letter)
+detection *get_network_boxes(network *net, int w, int h, float thresh, float, int *, int relative,
+                             int *num, int letter)
 {
-    (void)hier, (void)map;
     const det_num_pair boxes = boxes_of(net, 0, (box_request){w, h, thresh, relative, letter});
     if (num) *num = boxes.num;
     return boxes.dets;
 }
 
 det_num_pair *network_predict_batch(network *net, image im, int batch_size, int w, int h,
-                                    float thresh, float hier, int *map, int relative, int letter)
+                                    float thresh, float, int *, int relative, int letter)
 {
-    (void)hier, (void)map;
     set_batch_network(net, batch_size);
     network_predict_ptr(net, im.data);
     det_num_pair *all = allocate(batch_size, sizeof *all);

@@ -28,8 +28,8 @@ static void release(void)
 {
     kiln_detector_free(detector);
     kiln_model_free(model);
-    detector = NULL;
-    model = NULL;
+    detector = nullptr;
+    model = nullptr;
 }
 
 static int outcome(kiln_status status, int result, const kiln_error *err)
@@ -42,14 +42,14 @@ int init(const char *cfg, const char *weights, int gpu, int batch)
 {
     (void)batch; /* images come one at a time */
     kiln_error err;
-    kiln_device *device = NULL;
+    kiln_device *device = nullptr;
     pthread_mutex_lock(&lock);
     release();
     kiln_status status = open_model(cfg, weights, gpu, &model, &device, &err);
     if (!status) {
         model->preprocessing.fit = KILN_STRETCH;
         model->suppression.beta = 0;
-        status = kiln_detector_create(model, device, NULL, &detector, &err);
+        status = kiln_detector_create(model, device, nullptr, &detector, &err);
     }
     kiln_device_free(device);
     pthread_mutex_unlock(&lock);

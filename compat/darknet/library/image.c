@@ -61,7 +61,7 @@ image load_image_color(char *filename, int w, int h)
     kiln_image decoded;
     if (kiln_image_read(filename, &decoded, &err)) {
         complain(err.message);
-        return (image){0};
+        return (image){};
     }
     const image whole = make_image(decoded.width, decoded.height, 3);
     copy_image_from_bytes(whole, (char *)decoded.pixels);

@@ -18,7 +18,7 @@ struct network_state {
 
 /* failure.c */
 void complain(const char *message);
-_Noreturn void give_up(const char *format, ...) KILN_PRINTF(1);
+[[noreturn]] void give_up(const char *format, ...) KILN_PRINTF(1);
 void require(kiln_status status, const kiln_error *err);
 void *allocate(size_t count, size_t size); /* zeroed */
 

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #define LIES_AT(type, field, offset)                                                               \
-    _Static_assert(offsetof(type, field) == (offset), #type "." #field " is where Darknet has it")
+    static_assert(offsetof(type, field) == (offset), #type "." #field " is where Darknet has it")
 
 LIES_AT(network, layers, 104);
 LIES_AT(network, inputs, 260);
@@ -16,8 +16,8 @@ LIES_AT(layer, out_h, 144);
 LIES_AT(layer, classes, 396);
 LIES_AT(layer, nms_kind, 1016);
 LIES_AT(layer, output, 1120);
-_Static_assert(sizeof(network) == 656 && sizeof(layer) == 2616 && sizeof(detection) == 88,
-               "structs are passed by value and in arrays");
+static_assert(sizeof(network) == 656 && sizeof(layer) == 2616 && sizeof(detection) == 88,
+              "structs are passed by value and in arrays");
 
 static atomic_int chosen_gpu;
 
@@ -26,9 +26,8 @@ void cuda_set_device(int n)
     chosen_gpu = n;
 }
 
-static void print_notice(void *context, const char *message)
+static void print_notice(void *, const char *message)
 {
-    (void)context;
     complain(message);
 }
 
@@ -37,7 +36,7 @@ kiln_status open_model(const char *cfg, const char *weights, int gpu, kiln_model
 {
     const bool trained = weights && *weights;
     const kiln_model_options options = {
-        trained ? weights : NULL, .policy = trained ? KILN_WEIGHTS_REQUIRED : KILN_WEIGHTS_START,
+        trained ? weights : nullptr, .policy = trained ? KILN_WEIGHTS_REQUIRED : KILN_WEIGHTS_START,
         .notices = {print_notice}};
     KILN_TRY(load_cfg(cfg, &options, model, err));
     KILN_TRY(kiln_device_open(device_of_gpu(gpu).text, 0, device, err));
@@ -120,7 +119,7 @@ void free_network_ptr(network *net)
     free_image(net->state->resized);
     free(net->state);
     free(net->layers);
-    *net = (network){0};
+    *net = (network){};
 }
 
 void free_network(network net)
@@ -188,17 +187,14 @@ void init_cpu(void)
 {
 }
 
-void reset_rnn(network *net)
+void reset_rnn(network *)
 {
-    (void)net;
 }
 
-void fuse_conv_batchnorm(network net)
+void fuse_conv_batchnorm(network)
 {
-    (void)net;
 }
 
-void calculate_binary_weights(network net)
+void calculate_binary_weights(network)
 {
-    (void)net;
 }

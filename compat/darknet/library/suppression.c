@@ -26,7 +26,7 @@ static int suppress(candidates *list, int classes, float overlap, float beta)
 
 static void suppress_by_class(detection *dets, int total, int classes, float overlap, float beta)
 {
-    candidates list = {0};
+    candidates list = {};
     for (int i = 0; i < total; i++)
         for (int c = 0; dets[i].objectness != 0 && c < classes; c++)
             take(&list, dets, i, &dets[i].prob[c], c);
@@ -60,7 +60,7 @@ void do_nms_obj(detection *dets, int total, int classes, float thresh)
 {
     if (total < 1) return;
     qsort(dets, total, sizeof *dets, by_falling_objectness);
-    candidates list = {0};
+    candidates list = {};
     for (int i = 0; i < total; i++)
         take(&list, dets, i, &dets[i].objectness, 0);
     for (int i = 0, kept = list.count ? suppress(&list, 1, thresh, 0) : 0; i < kept; i++)

@@ -137,7 +137,7 @@ typedef struct outlay {
 
 static outlay outlay_of(const kiln_chain *chain)
 {
-    outlay o = {0};
+    outlay o = {};
     for (int band = 0; band < chain->bands; band++) {
         rows made[KILN_LONGEST_CHAIN];
         cut_band(chain, band, made);
@@ -167,7 +167,7 @@ static size_t worker_bytes(kiln_cpu *cpu, const kiln_chain *chain, const outlay 
     size_t most = 0;
     kiln_offers offers;
     for (int i = 0; i < chain->length; i++) {
-        const kiln_launch band = band_launch(chain, i, 0, o->tallest, (char *[]){NULL, NULL});
+        const kiln_launch band = band_launch(chain, i, 0, o->tallest, (char *[]){nullptr, nullptr});
         offers.count = 0;
         offers.kernel = band.tactic.kernel;
         offers.kernel->offer(kiln_cpu_alone(cpu), &band.call, &offers);
@@ -196,7 +196,7 @@ void kiln_cpu_weigh_chain(void *cpu, kiln_chain *chain)
     if (filters >= CACHE_BYTES) return;
 
     kiln_chain trial = *chain;
-    outlay best = {0};
+    outlay best = {};
     /* More bands only repeat more rows, so the search ends at the first even share that fits. */
     for (trial.bands = 1; trial.bands <= tile_rows(chain); trial.bands += 1 + trial.bands / 32) {
         const outlay o = outlay_of(&trial);
@@ -226,7 +226,7 @@ static void run_band(const void *argument, int64_t index, int worker)
     for (int i = 0; i < chain->length; i++) {
         kiln_launch launch = band_launch(chain, i, (int)(index / chain->bands), made, buffers);
         launch.scratch = buffers[1] + j->buffer_bytes[1];
-        launch.tactic.kernel->run(j->cpu, &launch, NULL);
+        launch.tactic.kernel->run(j->cpu, &launch, nullptr);
     }
 }
 

@@ -70,7 +70,7 @@ static kiln_status choose_variant(variant *out, kiln_error *err)
 #endif
     };
     const char *wanted = getenv("KILN_CPU");
-    if (wanted && !*wanted) wanted = NULL;
+    if (wanted && !*wanted) wanted = nullptr;
     for (int i = 0; i < KILN_LENGTH(variants); i++)
         if (variants[i].runs && (!wanted || strcmp(wanted, variants[i].name) == 0)) {
             *out = variants[i];
@@ -89,15 +89,14 @@ static void close_cpu(void *context)
     free(cpu);
 }
 
-static kiln_status open_cpu(int index, int threads, void **context, kiln_error *err)
+static kiln_status open_cpu(int, int threads, void **context, kiln_error *err)
 {
-    (void)index;
     variant chosen;
     KILN_TRY(choose_variant(&chosen, err));
     kiln_cpu *cpu = calloc(2, sizeof *cpu);
     if (!cpu) return kiln_out_of_memory(err);
     cpu[0] = (kiln_cpu){kiln_team_create(threads), threads, chosen, &cpu[1]};
-    cpu[1] = (kiln_cpu){NULL, 1, chosen};
+    cpu[1] = (kiln_cpu){nullptr, 1, chosen};
     if (!cpu->team) {
         close_cpu(cpu);
         return kiln_fail(err, KILN_NO_MEMORY, "cannot start %d threads", threads);
@@ -106,9 +105,8 @@ static kiln_status open_cpu(int index, int threads, void **context, kiln_error *
     return KILN_OK;
 }
 
-static kiln_status count(int *devices, kiln_error *err)
+static kiln_status count(int *devices, kiln_error *)
 {
-    (void)err;
     *devices = 1;
     return KILN_OK;
 }
@@ -117,7 +115,7 @@ static kiln_status count(int *devices, kiln_error *err)
 static void read_report(const char *path, const char *key, char *out, size_t size)
 {
     kiln_lines lines;
-    if (kiln_lines_open(path, &lines, NULL)) return;
+    if (kiln_lines_open(path, &lines, nullptr)) return;
     for (char *line; (line = kiln_lines_next(&lines));)
         if (strncmp(line, key, strlen(key)) == 0 && strchr(line, ':')) {
             kiln_format(out, size, "%s", kiln_trim(strchr(line, ':') + 1));
@@ -135,7 +133,7 @@ static void describe(void *context, kiln_device_info *info)
     char kilobytes[32] = "";
     read_report("/proc/meminfo", "MemAvailable", kilobytes, sizeof kilobytes);
     info->total_bytes = kiln_usable_memory();
-    info->free_bytes = kilobytes[0] ? strtoull(kilobytes, NULL, 10) * 1024 : UINT64_MAX;
+    info->free_bytes = kilobytes[0] ? strtoull(kilobytes, nullptr, 10) * 1024 : UINT64_MAX;
     info->free_bytes = KILN_MIN(info->free_bytes, info->total_bytes);
 }
 
@@ -149,67 +147,57 @@ static int64_t pitch(int64_t channels)
     return channels;
 }
 
-static kiln_status allocate(void *context, kiln_memory kind, size_t bytes, void **out,
-                            kiln_error *err)
+static kiln_status allocate(void *, kiln_memory, size_t bytes, void **out, kiln_error *err)
 {
-    (void)context, (void)kind;
     *out = kiln_pages_allocate(bytes);
     return *out ? KILN_OK
                 : kiln_fail(err, KILN_NO_MEMORY, "cannot take %.0f MB of host memory",
                             (double)bytes / 1e6);
 }
 
-static void release(void *context, kiln_memory kind, void *memory)
+static void release(void *, kiln_memory, void *memory)
 {
-    (void)context, (void)kind;
     kiln_pages_free(memory);
 }
 
-static kiln_status copy(void *context, void *to, const void *from, size_t bytes, kiln_error *err)
+static kiln_status copy(void *, void *to, const void *from, size_t bytes, kiln_error *)
 {
-    (void)context, (void)err;
     memcpy(to, from, bytes);
     return KILN_OK;
 }
 
-static kiln_status zero(void *context, void *memory, size_t bytes, kiln_error *err)
+static kiln_status zero(void *, void *memory, size_t bytes, kiln_error *)
 {
-    (void)context, (void)err;
     memset(memory, 0, bytes);
     return KILN_OK;
 }
 
-static kiln_status finish(void *context, kiln_error *err)
+static kiln_status finish(void *, kiln_error *)
 {
-    (void)context, (void)err;
     return KILN_OK;
 }
 
 /* An event is the time at which it was marked. */
-static kiln_status mark(void *context, int lane, void **event, kiln_error *err)
+static kiln_status mark(void *, int, void **event, kiln_error *err)
 {
-    (void)context, (void)lane;
     if (!*event) *event = malloc(sizeof(double));
     if (!*event) return kiln_out_of_memory(err);
     *(double *)*event = kiln_now();
     return KILN_OK;
 }
 
-static kiln_status host_awaits(void *context, void *event, kiln_error *err)
+static kiln_status host_awaits(void *context, void *, kiln_error *err)
 {
-    (void)event;
     return finish(context, err);
 }
 
-static double milliseconds(void *context, void *from, void *to)
+static double milliseconds(void *, void *from, void *to)
 {
-    (void)context;
     return 1e3 * (*(double *)to - *(double *)from);
 }
 
-static void free_event(void *context, void *event)
+static void free_event(void *, void *event)
 {
-    (void)context;
     free(event);
 }
 

@@ -5,7 +5,6 @@
 
 #include <pthreadpool.h>
 #include <sched.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -36,11 +35,11 @@ struct kiln_team {
 kiln_team *kiln_team_create(int threads)
 {
     kiln_team *team = aligned_alloc(APART, sizeof *team + threads * sizeof(share));
-    if (!team) return NULL;
+    if (!team) return nullptr;
     *team = (kiln_team){.threads = threads, .pool = pthreadpool_create(threads)};
     if (team->pool) return team;
     free(team);
-    return NULL;
+    return nullptr;
 }
 
 void kiln_team_free(kiln_team *team)
@@ -110,13 +109,12 @@ kiln_status kiln_team_lead(kiln_team *team, kiln_status (*work)(void *, kiln_err
     atomic_store(&team->open, CLOSED);
     pthreadpool_parallelize_1d(team->pool, play_part, team, team->threads,
                                PTHREADPOOL_FLAG_DISABLE_DENORMALS | PTHREADPOOL_FLAG_YIELD_WORKERS);
-    team->work = NULL;
+    team->work = nullptr;
     return team->status;
 }
 
-static kiln_status run_round(void *argument, kiln_error *err)
+static kiln_status run_round(void *argument, kiln_error *)
 {
-    (void)err;
     kiln_team *team = argument;
     atomic_store(&team->open, ++team->rounds);
     take_tasks(team, 0);
@@ -135,5 +133,5 @@ void kiln_team_share(kiln_team *team, kiln_task *task, const void *job, int64_t 
                               memory_order_relaxed);
         team->shares[i].end = count * (i + 1) / team->threads;
     }
-    kiln_team_lead(team, run_round, team, NULL);
+    kiln_team_lead(team, run_round, team, nullptr);
 }

@@ -2,7 +2,7 @@
 set(KILN_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "GPU generations to build for")
 set(CMAKE_CUDA_ARCHITECTURES ${KILN_CUDA_ARCHITECTURES})
 enable_language(CUDA)
-set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 20) # the newest that nvcc has
 set(CMAKE_CUDA_FLAGS_RELEASE "-O3")
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 

@@ -22,18 +22,18 @@ static kiln_status identify(void *context, kiln_device_identity *out, kiln_error
 typedef struct nccl_link {
     kiln_gpu *gpu;
     ncclComm_t comm;
-#define FIELD(name) __typeof__(nccl##name) *(name);
+#define FIELD(name) typeof(nccl##name) *(name);
     NCCL_FUNCTIONS(FIELD)
 } nccl_link;
 
-_Static_assert(sizeof(ncclUniqueId) == sizeof(kiln_invitation), "an invitation is NCCL's id");
+static_assert(sizeof(ncclUniqueId) == sizeof(kiln_invitation), "an invitation is NCCL's id");
 
 static kiln_status status_of(const nccl_link *link, ncclResult_t result, kiln_error *err)
 {
     if (result == ncclSuccess) return KILN_OK;
     return kiln_fail(err, KILN_DEVICE_ERROR,
                      "NCCL failed: %s (%s); KILN_COLLECTIVE=mpi trains without it",
-                     link->GetErrorString(result), link->GetLastError(NULL));
+                     link->GetErrorString(result), link->GetLastError(nullptr));
 }
 
 /* The library stays loaded, as CUDA's runtime does. */
@@ -43,7 +43,7 @@ static kiln_status open_link(void *context, void **out, kiln_error *err)
     if (!library) return kiln_fail(err, KILN_NO_DEVICE, "NCCL was not found (%s)", dlerror());
     nccl_link link = {context};
 #define FIND(name)                                                                                 \
-    link.name = (__typeof__(link.name))dlsym(library, "nccl" #name);                               \
+    link.name = (typeof(link.name))dlsym(library, "nccl" #name);                                   \
     if (!link.name) return kiln_fail(err, KILN_NO_DEVICE, "NCCL is too old (%s)", dlerror());
     NCCL_FUNCTIONS(FIND)
     *out = malloc(sizeof link);
@@ -93,9 +93,8 @@ const kiln_collective kiln_gpu_collective = {identify, open_link, invite, join, 
 
 #else
 
-static kiln_status open_link(void *context, void **out, kiln_error *err)
+static kiln_status open_link(void *, void **, kiln_error *err)
 {
-    (void)context, (void)out;
     return kiln_fail(err, KILN_NO_DEVICE, "this build was made without NCCL's header");
 }
 

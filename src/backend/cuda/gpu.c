@@ -52,15 +52,14 @@ static kiln_status start(kiln_gpu *gpu, kiln_error *err)
         CUDA_TRY(cudaStreamCreateWithFlags(&gpu->lanes[lane], cudaStreamNonBlocking));
     gpu->own_stream = gpu->lanes[0];
     CUDA_TRY(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &gpu->encode_tiled, 12000,
-                                              cudaEnableDefault, NULL));
+                                              cudaEnableDefault, nullptr));
     CUDA_TRY(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeIm2col", &gpu->encode_im2col, 12000,
-                                              cudaEnableDefault, NULL));
+                                              cudaEnableDefault, nullptr));
     return KILN_OK;
 }
 
-static kiln_status open_gpu(int index, int threads, void **context, kiln_error *err)
+static kiln_status open_gpu(int index, int, void **context, kiln_error *err)
 {
-    (void)threads;
     kiln_gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) return kiln_out_of_memory(err);
     gpu->index = index;
@@ -93,11 +92,10 @@ static void describe(void *context, kiln_device_info *info)
                 CUDART_VERSION % 1000 / 10, libraries);
 }
 
-static const kiln_kernel *const *kernels(void *context)
+static const kiln_kernel *const *kernels(void *)
 {
-    (void)context;
 #define ADDRESS(name) &kiln_gpu_##name,
-    static const kiln_kernel *const all[] = {KILN_GPU_KERNELS(ADDRESS) NULL};
+    static const kiln_kernel *const all[] = {KILN_GPU_KERNELS(ADDRESS) nullptr};
     return all;
 }
 
@@ -155,24 +153,21 @@ static kiln_status lane_awaits(void *context, int lane, void *event, kiln_error 
     return KILN_OK;
 }
 
-static kiln_status host_awaits(void *context, void *event, kiln_error *err)
+static kiln_status host_awaits(void *, void *event, kiln_error *err)
 {
-    (void)context;
     CUDA_TRY(cudaEventSynchronize(event));
     return KILN_OK;
 }
 
-static double milliseconds(void *context, void *from, void *to)
+static double milliseconds(void *, void *from, void *to)
 {
-    (void)context;
     float ms = 0;
     cudaEventElapsedTime(&ms, from, to);
     return ms;
 }
 
-static void free_event(void *context, void *event)
+static void free_event(void *, void *event)
 {
-    (void)context;
     cudaEventDestroy(event);
 }
 
@@ -186,7 +181,7 @@ static kiln_status capture(kiln_gpu *gpu, kiln_status (*work)(void *, kiln_error
     gpu->recording = false;
     const cudaError_t ended = cudaStreamEndCapture(gpu->lanes[0], graph);
     const kiln_status closing = kiln_cuda_status(ended, "cudaStreamEndCapture", __FILE_NAME__,
-                                                 __LINE__, status ? NULL : err);
+                                                 __LINE__, status ? nullptr : err);
     return status ? status : closing;
 }
 
@@ -195,7 +190,7 @@ static kiln_status record(void *context, kiln_status (*work)(void *, kiln_error 
 {
     kiln_gpu *gpu = context;
     CUDA_TRY(cudaSetDevice(gpu->index));
-    cudaGraph_t graph = NULL;
+    cudaGraph_t graph = nullptr;
     cudaStream_t current = gpu->lanes[0];
     gpu->lanes[0] =
         gpu->own_stream; /* CUDA's default stream, which may be wrapped, cannot record */
@@ -219,9 +214,8 @@ static kiln_status replay(void *context, void *recording, kiln_error *err)
     return KILN_OK;
 }
 
-static void free_recording(void *context, void *recording)
+static void free_recording(void *, void *recording)
 {
-    (void)context;
     cudaGraphExecDestroy(recording);
 }
 

@@ -145,7 +145,7 @@ kiln_status kiln_cudnn_convolve(kiln_gpu *gpu, int lane, const kiln_dense_convol
     KILN_TRY(need_libraries(gpu, lane, &ready, err));
     if (!ready) return KILN_OK;
     CUDNN_TRY(cudnnSetStream(gpu->cudnn[lane], gpu->lanes[lane]));
-    descriptors d = {0};
+    descriptors d = {};
     const kiln_status status = convolve(gpu->cudnn[lane], c, &d, err);
     if (d.x) cudnnDestroyTensorDescriptor(d.x);
     if (d.y) cudnnDestroyTensorDescriptor(d.y);

@@ -14,7 +14,7 @@ struct kiln_pinned {
 
 static kiln_pinned *closest_free(const kiln_gpu *gpu, size_t bytes)
 {
-    kiln_pinned *best = NULL;
+    kiln_pinned *best = nullptr;
     for (kiln_pinned *block = gpu->pinned; block; block = block->next)
         if (block->is_free && block->bytes >= bytes && block->bytes / 2 <= bytes &&
             (!best || block->bytes < best->bytes))

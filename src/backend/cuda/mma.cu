@@ -151,10 +151,8 @@ typedef struct tile_shape {
 } tile_shape;
 
 #define SHAPE(tall, filters, stages)                                                               \
-    {                                                                                              \
-        16 * tall *WARPS, filters, stages, convolve<half, tall, filters, stages>,                  \
-            convolve<bfloat, tall, filters, stages>                                                \
-    }
+    {16 * tall * WARPS, filters, stages, convolve<half, tall, filters, stages>,                    \
+     convolve<bfloat, tall, filters, stages>}
 
 /* Two blocks of any of these fit the 100 kB of the smallest multiprocessors. */
 static const tile_shape shapes[] = {SHAPE(1, 32, 8), SHAPE(1, 64, 4), SHAPE(2, 32, 4),

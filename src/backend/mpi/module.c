@@ -22,7 +22,7 @@ static int join(kiln_mpi_world **out, int *rank, int *count)
     if (!world) return MPI_ERR_NO_MEM;
     int code = MPI_Initialized(&world->started_before);
     if (!code && !world->started_before)
-        code = MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
+        code = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
     if (!code) code = MPI_Comm_dup(MPI_COMM_WORLD, &world->comm);
     if (!code) code = MPI_Comm_set_errhandler(world->comm, MPI_ERRORS_RETURN);
     if (!code) code = MPI_Comm_rank(world->comm, rank);

@@ -49,11 +49,11 @@ static kiln_status read_file(records *r, const char *path, int classes, kiln_err
 kiln_status kiln_read_cifar(const char *const *paths, int count, int classes, kiln_device *device,
                             kiln_tensor **images, kiln_tensor **labels, kiln_error *err)
 {
-    *images = *labels = NULL;
+    *images = *labels = nullptr;
     if (count < 1 || (classes != 10 && classes != 20 && classes != 100))
         return kiln_fail(err, KILN_INVALID,
                          "CIFAR needs a file or more, and 10, 20 or 100 classes");
-    records r = {0};
+    records r = {};
     kiln_status status = KILN_OK;
     for (int i = 0; i < count && !status; i++)
         status = read_file(&r, paths[i], classes, err);
@@ -65,7 +65,7 @@ kiln_status kiln_read_cifar(const char *const *paths, int count, int classes, ki
         status = kiln_upload(device, KILN_U8, KILN_SHAPE(samples), r.labels.items, labels, err);
     if (status) {
         kiln_tensor_free(*images);
-        *images = NULL;
+        *images = nullptr;
     }
     free(r.pixels.items);
     free(r.labels.items);

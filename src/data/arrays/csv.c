@@ -67,7 +67,7 @@ static bool is_header(const table *t)
     for (size_t i = 0; i < t->fields.count; i++) {
         const char *field = t->fields.items[i];
         if (strpbrk(field, "0123456789") && !field[strspn(field, "0123456789+-.,% ")]) return false;
-        if (parse(field, &(double){0})) return false;
+        if (parse(field, &(double){})) return false;
     }
     return true;
 }
@@ -108,10 +108,10 @@ static kiln_status take_line(table *t, char *line, int number, kiln_error *err)
 kiln_status kiln_read_csv(const char *path, int skipped_lines, kiln_device *device,
                           kiln_tensor **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_lines lines;
     KILN_TRY(kiln_lines_open(path, &lines, err));
-    table t = {0};
+    table t = {};
     kiln_status status = KILN_OK;
     for (char *line; !status && (line = kiln_lines_next(&lines));)
         if (lines.number > skipped_lines) status = take_line(&t, line, lines.number, err);

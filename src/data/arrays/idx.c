@@ -94,7 +94,7 @@ static kiln_status read_tensor(reader *r, kiln_device *device, kiln_tensor **out
 
 kiln_status kiln_read_idx(const char *path, kiln_device *device, kiln_tensor **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     reader r = {gzopen(path, "rbe")};
     if (!r.file) return kiln_fail_errno(err, "read", path);
     const kiln_status status = read_tensor(&r, device, out, err);

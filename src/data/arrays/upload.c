@@ -9,6 +9,6 @@ kiln_status kiln_upload(kiln_device *device, kiln_dtype dtype, kiln_shape shape,
     const kiln_status status = kiln_tensor_write(*out, dtype, values, err);
     if (!status) return KILN_OK;
     kiln_tensor_free(*out);
-    *out = NULL;
+    *out = nullptr;
     return status;
 }

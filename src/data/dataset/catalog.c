@@ -13,7 +13,7 @@ kiln_entry *kiln_add_image(kiln_catalog *catalog, const char *path, const char *
     if (kiln_allocated(&catalog->faults, entry.path && KILN_PUSH(catalog->entries, entry)))
         return &catalog->entries.items[catalog->entries.count - 1];
     free(entry.path);
-    return NULL;
+    return nullptr;
 }
 
 void kiln_label_whole_image(kiln_catalog *catalog, kiln_entry *entry, int class_id)
@@ -25,8 +25,8 @@ void kiln_label_whole_image(kiln_catalog *catalog, kiln_entry *entry, int class_
 const char *kiln_keep_source(kiln_catalog *catalog, const char *path)
 {
     kiln_strings *sources = &catalog->sources;
-    const bool kept = kiln_allocated(&catalog->faults, !kiln_strings_add(sources, path, NULL));
-    return kept ? sources->items[sources->count - 1] : NULL;
+    const bool kept = kiln_allocated(&catalog->faults, !kiln_strings_add(sources, path, nullptr));
+    return kept ? sources->items[sources->count - 1] : nullptr;
 }
 
 static void add_list(kiln_catalog *catalog, const char *path, const char *root, kiln_split split)
@@ -145,5 +145,5 @@ void kiln_catalog_free(kiln_catalog *catalog)
     kiln_strings_free(&catalog->label_files);
     kiln_strings_free(&catalog->names);
     kiln_faults_free(&catalog->faults);
-    *catalog = (kiln_catalog){0};
+    *catalog = (kiln_catalog){};
 }

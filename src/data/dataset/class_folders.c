@@ -23,7 +23,7 @@ typedef KILN_LIST(filing) filings;
 static part take_folder(const char **rest)
 {
     const char *start = *rest, *slash = strchr(start, '/');
-    if (!slash) return (part){0};
+    if (!slash) return (part){};
     *rest = slash + 1;
     return (part){start, (int)(slash - start)};
 }
@@ -53,7 +53,7 @@ static bool says_nothing(part folder)
 static filing file_image(const char *path, const char *rest, bool has_splits)
 {
     filing image = {path, KILN_SPLITS};
-    part split = {0};
+    part split = {};
     for (part folder; !image.below.text && (folder = take_folder(&rest)).text;) {
         /* Archives often unpack as train/train/CLASS. */
         const bool repeats = compare_parts(folder, split) == 0 && strchr(rest, '/');
@@ -70,7 +70,7 @@ static filing file_image(const char *path, const char *rest, bool has_splits)
 /* The length of the folders that all images in subfolders share, with the last slash. */
 static size_t shared_length(const filings *images, size_t root)
 {
-    const char *first = NULL;
+    const char *first = nullptr;
     size_t length = root;
     for (size_t i = 0; i < images->count; i++) {
         const char *path = images->items[i].path, *slash = strrchr(path + root, '/');
@@ -113,7 +113,7 @@ static void leave_out_strays(filings *images)
     for (filing *image = images->items; image < images->items + images->count; image++) {
         if (image->split != KILN_SPLITS) continue;
         if (has_train)
-            image->name = image->below = (part){0};
+            image->name = image->below = (part){};
         else
             image->split = KILN_TRAIN;
     }
@@ -126,8 +126,8 @@ static bool is_number(const char *text)
 
 static int by_value(const void *left, const void *right)
 {
-    const long a = strtol(*(char *const *)left, NULL, 10),
-               b = strtol(*(char *const *)right, NULL, 10);
+    const long a = strtol(*(char *const *)left, nullptr, 10),
+               b = strtol(*(char *const *)right, nullptr, 10);
     return a != b ? (a > b) - (a < b) : kiln_compare_strings(left, right);
 }
 
@@ -147,7 +147,7 @@ static void gather_names(kiln_catalog *catalog, const filings *images, kiln_stri
         if (!name.text || (i && compare_parts(name, images->items[i - 1].name) == 0)) continue;
         const kiln_path text = text_of(name);
         numbered &= is_number(text.text);
-        kiln_allocated(&catalog->faults, !kiln_strings_add(out, text.text, NULL));
+        kiln_allocated(&catalog->faults, !kiln_strings_add(out, text.text, nullptr));
     }
     if (numbered && out->count) qsort(out->items, out->count, sizeof *out->items, by_value);
 }
@@ -157,7 +157,7 @@ static int class_of(const kiln_strings *names, const char *folder)
 {
     for (size_t i = 0; i < names->count; i++)
         if (strcmp(names->items[i], folder) == 0) return (int)i;
-    const size_t place = is_number(folder) ? strtoul(folder, NULL, 10) : SIZE_MAX;
+    const size_t place = is_number(folder) ? strtoul(folder, nullptr, 10) : SIZE_MAX;
     return place < names->count ? (int)place : -1;
 }
 
@@ -167,7 +167,7 @@ static bool look_like_classes(const kiln_catalog *catalog, const filings *images
 {
     size_t filed = 0, loose = 0;
     for (const filing *image = images->items; image < images->items + images->count; image++) {
-        filed += image->name.text != NULL;
+        filed += image->name.text != nullptr;
         loose += !image->name.text && image->split == KILN_TRAIN;
     }
     for (size_t i = 0; catalog->names.count && i < folders->count; i++)
@@ -225,7 +225,7 @@ static bool add_filed(kiln_catalog *catalog, const char *folder, filings *images
     file_images(images, root);
     leave_out_strays(images);
     qsort(images->items, images->count, sizeof *images->items, by_name);
-    kiln_strings folders = {0};
+    kiln_strings folders = {};
     gather_names(catalog, images, &folders);
     catalog->whole_images =
         !catalog->faults.out_of_memory && look_like_classes(catalog, images, &folders);
@@ -271,7 +271,7 @@ static bool have_annotations(const kiln_strings *files)
 bool kiln_add_class_folders(kiln_catalog *catalog, const char *folder, const kiln_strings *files)
 {
     if (have_annotations(files)) return false;
-    filings images = {0};
+    filings images = {};
     for (size_t i = 0; i < files->count; i++)
         if (kiln_is_image_name(files->items[i]))
             kiln_allocated(&catalog->faults,

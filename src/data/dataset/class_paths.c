@@ -27,7 +27,7 @@ static const tag *tag_of_folder(const tags *all, const char *path)
 {
     const kiln_path folder = kiln_folder_of(path);
     const tag name = {kiln_path_name(folder.text)};
-    if (kiln_split_of_word(name.text, strlen(name.text)) != KILN_SPLITS) return NULL;
+    if (kiln_split_of_word(name.text, strlen(name.text)) != KILN_SPLITS) return nullptr;
     return bsearch(&name, all->items, all->count, sizeof name, by_text);
 }
 
@@ -71,7 +71,7 @@ static bool holds(const tags *all, const char *text, const char *wanted, bool as
 
 static finds search(const tags *all, const char *text, bool as_word)
 {
-    finds found = {0};
+    finds found = {};
     for (const tag *one = all->items; one < all->items + all->count && !found.second; one++)
         if (holds(all, text, one->text, as_word))
             *(found.first ? &found.second : &found.first) = one;
@@ -115,7 +115,7 @@ static void label_entry(kiln_catalog *catalog, kiln_entry *entry, const tags *al
 void kiln_label_by_paths(kiln_catalog *catalog, const kiln_strings *labels, const char *file,
                          const char *home)
 {
-    tags all = {0};
+    tags all = {};
     catalog->whole_images = true;
     if (!labels->count || !kiln_allocated(&catalog->faults, KILN_RESERVE(all, labels->count)))
         return;
@@ -140,8 +140,8 @@ bool kiln_entries_have_boxes(const kiln_catalog *catalog)
     kiln_path label;
     for (size_t i = 0; i < count; i += count / MOST_TRIED + 1) {
         const kiln_entry *entry = &catalog->entries.items[i];
-        if (entry->from_coco ||
-            (kiln_find_label_files(entry->path, &label, NULL) && kiln_starts_with_box(label.text)))
+        if (entry->from_coco || (kiln_find_label_files(entry->path, &label, nullptr) &&
+                                 kiln_starts_with_box(label.text)))
             return true;
     }
     return false;

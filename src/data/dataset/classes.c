@@ -32,9 +32,9 @@ void kiln_add_class_name(kiln_catalog *catalog, const char *name)
 {
     char number[24], *copy = strdup(name);
     kiln_format(number, sizeof number, "%zu", catalog->names.count);
-    const char *tidy = copy ? kiln_tidy_class_name(copy) : NULL;
+    const char *tidy = copy ? kiln_tidy_class_name(copy) : nullptr;
     kiln_allocated(&catalog->faults,
-                   tidy && !kiln_strings_add(&catalog->names, *tidy ? tidy : number, NULL));
+                   tidy && !kiln_strings_add(&catalog->names, *tidy ? tidy : number, nullptr));
     free(copy);
 }
 

@@ -143,7 +143,7 @@ static kiln_path find_image_folder(const reading *file)
     int most = 0;
     for (int i = 0; i < KILN_LENGTH(places); i++) {
         kiln_path folder;
-        if (kiln_path_format(&folder, NULL, "%s%s%.*s", home.text, places[i].folder,
+        if (kiln_path_format(&folder, nullptr, "%s%s%.*s", home.text, places[i].folder,
                              places[i].with_subset ? (int)(end - subset) : 0, subset))
             continue;
         const int found = images_found_in(file, folder.text);

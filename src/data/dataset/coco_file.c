@@ -98,14 +98,14 @@ static bool take_member(cursor *c, const char *key, kiln_coco_file *file)
 {
     if (!expect(c, ':', "':' expected")) return false;
     if (strcmp(key, "annotations") == 0 && take(c, '[')) return take_annotations(c, file);
-    json_t *value = take_value(c), *unused = NULL;
+    json_t *value = take_value(c), *unused = nullptr;
     json_t **slot = strcmp(key, "images") == 0       ? &file->images
                     : strcmp(key, "categories") == 0 ? &file->categories
                                                      : &unused;
     json_decref(*slot);
     *slot = value;
     json_decref(unused);
-    return value != NULL;
+    return value != nullptr;
 }
 
 /* From after the opening brace. */
@@ -138,7 +138,7 @@ static bool take_document(cursor *c, kiln_coco_file *file)
 
 bool kiln_coco_file_read(kiln_faults *faults, const char *path, kiln_coco_file *out)
 {
-    *out = (kiln_coco_file){0};
+    *out = (kiln_coco_file){};
     kiln_error err;
     kiln_lines lines;
     if (!kiln_went_well(faults, "syntax", kiln_lines_open(path, &lines, &err), &err)) return false;

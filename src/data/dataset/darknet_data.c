@@ -11,7 +11,7 @@ static const char *const keys[] = {"train",  "valid",  "test",      "classes",  
                                    "map",    "tree",   "difficult", "saveweights", "savelast"};
 enum { CLASSES = KILN_SPLITS, NAMES, LABELS, KEYS = KILN_LENGTH(keys) };
 
-_Static_assert((int)KEYS == KILN_DATA_KEYS, "a file has room for each key");
+static_assert((int)KEYS == KILN_DATA_KEYS, "a file has room for each key");
 
 typedef kiln_data_setting setting;
 
@@ -55,7 +55,7 @@ static finding find(kiln_faults *faults, const char *path, const setting *given,
     const kiln_path home = kiln_folder_of(path);
     kiln_error err;
     bool found;
-    if (kiln_locate(given->value, home.text, NULL, out, &found, &err)) {
+    if (kiln_locate(given->value, home.text, nullptr, out, &found, &err)) {
         kiln_add_error(faults, "path", "%s:%d: %s", path, given->line, err.message);
         return AMBIGUOUS;
     }
@@ -76,7 +76,8 @@ static void read_classes(kiln_catalog *catalog, const char *path, const setting 
     kiln_path names;
     if (!settings[NAMES].value) {
         const int stem = (int)(kiln_path_extension(path) - path);
-        if (!kiln_path_format(&names, NULL, "%.*s.names", stem, path) && kiln_is_file(names.text))
+        if (!kiln_path_format(&names, nullptr, "%.*s.names", stem, path) &&
+            kiln_is_file(names.text))
             kiln_read_class_names(catalog, names.text);
         return;
     }
@@ -126,7 +127,7 @@ static void read_labels(kiln_catalog *catalog, const char *path, const setting *
     if (!catalog->names.count) {
         catalog->classes = labels.classes;
         catalog->names = labels.names;
-        labels.names = (kiln_strings){0};
+        labels.names = (kiln_strings){};
     }
     kiln_faults_move(&catalog->faults, &labels.faults);
     kiln_catalog_free(&labels);
@@ -173,7 +174,7 @@ static kiln_status first_error(kiln_faults *faults, kiln_error *err)
 
 kiln_status kiln_data_file_open(const char *path, kiln_data_file *out, kiln_error *err)
 {
-    kiln_faults faults = {0};
+    kiln_faults faults = {};
     read_settings(&faults, path, out);
     return first_error(&faults, err);
 }
@@ -187,7 +188,7 @@ kiln_data_setting kiln_data_file_setting(const kiln_data_file *file, const char 
 {
     for (int i = 0; i < KEYS; i++)
         if (strcmp(key, keys[i]) == 0) return file->settings[i];
-    return (setting){0};
+    return (setting){};
 }
 
 kiln_status kiln_data_file_locate(const kiln_data_file *file, const char *key, kiln_path *out,
@@ -195,7 +196,7 @@ kiln_status kiln_data_file_locate(const kiln_data_file *file, const char *key, k
 {
     const setting given = kiln_data_file_setting(file, key);
     if (!given.value) return kiln_fail(err, KILN_BAD_FILE, "%s has no %s = line", file->path, key);
-    kiln_faults faults = {0};
+    kiln_faults faults = {};
     if (find(&faults, file->path, &given, out) == MISSING)
         kiln_add_error(&faults, "path", "%s:%d: cannot find the %s file %s", file->path, given.line,
                        key, given.value);

@@ -40,7 +40,7 @@ kiln_status kiln_dataset_open_splits(const char *path, unsigned splits, bool dec
                                      const kiln_notices *notices, kiln_dataset **out,
                                      kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_dataset *dataset = calloc(1, sizeof *dataset);
     if (!dataset) return kiln_out_of_memory(err);
     const kiln_status status = fill(dataset, path, splits, decode, notices, err);
@@ -92,7 +92,7 @@ const kiln_sample *kiln_dataset_samples(const kiln_dataset *dataset, kiln_split 
 {
     const bool known = (unsigned)split < KILN_SPLITS;
     *count = known ? dataset->splits[split].count : 0;
-    return known ? dataset->splits[split].items : NULL;
+    return known ? dataset->splits[split].items : nullptr;
 }
 
 kiln_status kiln_dataset_require(const kiln_dataset *dataset, kiln_split split, kiln_error *err)

@@ -61,7 +61,7 @@ void kiln_faults_free(kiln_faults *faults)
     for (size_t i = 0; i < faults->list.count; i++)
         free(faults->list.items[i].message);
     free(faults->list.items);
-    *faults = (kiln_faults){0};
+    *faults = (kiln_faults){};
 }
 
 static kiln_status fail_with_first_errors(const kiln_faults *faults, const char *path,

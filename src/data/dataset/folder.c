@@ -42,7 +42,7 @@ static bool file_mentions(const char *path, const char *text)
 {
     char *bytes;
     size_t size;
-    if (kiln_file_read(path, &bytes, &size, NULL)) return false;
+    if (kiln_file_read(path, &bytes, &size, nullptr)) return false;
     const bool found = memmem(bytes, size, text, strlen(text));
     free(bytes);
     return found;
@@ -70,7 +70,7 @@ static void find_names(kiln_catalog *catalog, const contents *all)
     int top = INT_MAX;
     for (size_t i = 0; i < all->files.count; i++)
         if (is_names_file(all->files.items[i])) top = KILN_MIN(top, depth_of(all->files.items[i]));
-    const char *first = NULL;
+    const char *first = nullptr;
     for (size_t i = 0; i < all->files.count; i++) {
         const char *path = all->files.items[i];
         if (!is_names_file(path) || depth_of(path) != top) continue;
@@ -78,7 +78,7 @@ static void find_names(kiln_catalog *catalog, const contents *all)
             kiln_read_class_names(catalog, first = path);
             continue;
         }
-        kiln_catalog other = {0};
+        kiln_catalog other = {};
         kiln_read_class_names(&other, path);
         if (!same_names(&catalog->names, &other.names))
             kiln_add_error(&catalog->faults, "classes", "%s: the names differ from those in %s",
@@ -99,7 +99,8 @@ static void note_label_files(kiln_catalog *catalog, const contents *all)
     for (size_t i = 0; i < all->files.count; i++) {
         const char *path = all->files.items[i];
         if (kiln_has_extension(path, ".txt") && !is_names_file(path))
-            kiln_allocated(&catalog->faults, !kiln_strings_add(&catalog->label_files, path, NULL));
+            kiln_allocated(&catalog->faults,
+                           !kiln_strings_add(&catalog->label_files, path, nullptr));
     }
 }
 
@@ -132,7 +133,7 @@ static void choose(kiln_catalog *catalog, const char **slot, const char *path)
 
 static bool add_lists(kiln_catalog *catalog, const contents *all)
 {
-    const char *lists[KILN_SPLITS] = {0};
+    const char *lists[KILN_SPLITS] = {};
     for (size_t i = 0; i < all->own; i++) {
         const char *path = all->files.items[i];
         const kiln_split split = split_of_list(path);
@@ -143,7 +144,7 @@ static bool add_lists(kiln_catalog *catalog, const contents *all)
     }
     if (!lists[KILN_TRAIN] && !lists[KILN_VALID]) return false;
     for (kiln_split split = 0; split < KILN_SPLITS; split++)
-        if (lists[split]) kiln_add_split(catalog, lists[split], NULL, split);
+        if (lists[split]) kiln_add_split(catalog, lists[split], nullptr, split);
     return true;
 }
 
@@ -152,7 +153,7 @@ static bool has_label_files(const contents *all)
     kiln_path label;
     for (size_t i = 0; i < all->own; i++)
         if (kiln_is_image_name(all->files.items[i]) &&
-            kiln_find_label_files(all->files.items[i], &label, NULL))
+            kiln_find_label_files(all->files.items[i], &label, nullptr))
             return true;
     return false;
 }
@@ -166,7 +167,7 @@ static bool is_coco_boxes(const char *path)
 
 static bool add_coco_files(kiln_catalog *catalog, const contents *all)
 {
-    const char *files[KILN_SPLITS + 1] = {0};
+    const char *files[KILN_SPLITS + 1] = {};
     for (size_t i = 0; i < all->own; i++) {
         const char *name = relative_name(all, i);
         if (depth_of(name) <= 2 && is_coco_boxes(all->files.items[i]))
@@ -239,8 +240,8 @@ static bool is_data_yaml(const char *path)
 void kiln_read_folder(kiln_catalog *catalog, const char *folder)
 {
     kiln_error err;
-    kiln_strings files = {0};
-    const char *description = NULL;
+    kiln_strings files = {};
+    const char *description = nullptr;
     kiln_went_well(&catalog->faults, "path", kiln_list_files(folder, false, &files, &err), &err);
     for (size_t i = 0; i < files.count; i++)
         if (kiln_has_extension(files.items[i], ".data") || is_data_yaml(files.items[i]))

@@ -201,7 +201,7 @@ void kiln_inspect_entries(kiln_catalog *catalog, bool decode, int threads)
     if (threads < 1) threads = KILN_MIN(kiln_usable_cores(), MOST_THREADS);
     const size_t wanted = KILN_MIN((size_t)threads, catalog->entries.count / FILES_A_THREAD);
     /* Without a pool, the work runs on this thread. */
-    pthreadpool_t pool = wanted > 1 ? pthreadpool_create(wanted) : NULL;
+    pthreadpool_t pool = wanted > 1 ? pthreadpool_create(wanted) : nullptr;
     pthreadpool_parallelize_1d(pool, inspect, &(inspection){catalog, decode},
                                catalog->entries.count, 0);
     pthreadpool_destroy(pool);

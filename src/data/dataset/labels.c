@@ -8,7 +8,7 @@
 
 bool kiln_mirror_in_labels(const char *path, const char *labels, kiln_path *out)
 {
-    const char *start = NULL, *end = NULL;
+    const char *start = nullptr, *end = nullptr;
     for (const char *part = path; *part; part += strspn(part, "/")) {
         const int length = (int)strcspn(part, "/");
         char name[12];
@@ -20,7 +20,7 @@ bool kiln_mirror_in_labels(const char *path, const char *labels, kiln_path *out)
         part += length;
     }
     return start &&
-           !kiln_path_format(out, NULL, "%.*s%s%s", (int)(start - path), path, labels, end);
+           !kiln_path_format(out, nullptr, "%.*s%s%s", (int)(start - path), path, labels, end);
 }
 
 enum { MIRRORED, BESIDE, BELOW, PLACES };
@@ -31,7 +31,7 @@ static bool label_path(const char *image, int place, const char *labels, const c
     kiln_path mirror;
     if (place == MIRRORED && !kiln_mirror_in_labels(image, labels, &mirror)) return false;
     const char *path = place == MIRRORED ? mirror.text : image, *name = kiln_path_name(path);
-    return !kiln_path_format(out, NULL, "%.*s%s%s%.*s%s", (int)(name - path), path,
+    return !kiln_path_format(out, nullptr, "%.*s%s%s%.*s%s", (int)(name - path), path,
                              place == BELOW ? labels : "", place == BELOW ? "/" : "",
                              (int)(kiln_path_extension(name) - name), name, extension);
 }
@@ -80,7 +80,7 @@ static int parse_columns(char *line, double values[COLUMNS], const char **misfit
     int count = 0;
     char *rest;
     for (char *word = strtok_r(line, " ", &rest); word;
-         word = strtok_r(NULL, " ", &rest), count++) {
+         word = strtok_r(nullptr, " ", &rest), count++) {
         if (*word == '#') break;
         char *end;
         const double value = kiln_parse_number(word, &end);
@@ -96,7 +96,7 @@ static int parse_columns(char *line, double values[COLUMNS], const char **misfit
 bool kiln_starts_with_box(const char *path)
 {
     kiln_lines lines;
-    if (kiln_lines_open(path, &lines, NULL)) return false;
+    if (kiln_lines_open(path, &lines, nullptr)) return false;
     double values[COLUMNS];
     const char *misfit;
     int count = 0;
@@ -109,7 +109,7 @@ bool kiln_starts_with_box(const char *path)
 static void read_line(kiln_entry *entry, char *line, int number)
 {
     double values[COLUMNS];
-    const char *misfit = NULL;
+    const char *misfit = nullptr;
     const int count = parse_columns(line, values, &misfit);
     if (count == COLUMNS) {
         const kiln_written_box box = {values[0], values[1], values[2],
@@ -131,10 +131,10 @@ static void read_line(kiln_entry *entry, char *line, int number)
 
 static bool same_content(const char *first, const char *second)
 {
-    char *a = NULL, *b = NULL;
+    char *a = nullptr, *b = nullptr;
     size_t a_size, b_size;
-    const bool same = !kiln_file_read(first, &a, &a_size, NULL) &&
-                      !kiln_file_read(second, &b, &b_size, NULL) && a_size == b_size &&
+    const bool same = !kiln_file_read(first, &a, &a_size, nullptr) &&
+                      !kiln_file_read(second, &b, &b_size, nullptr) && a_size == b_size &&
                       memcmp(a, b, a_size) == 0;
     free(a);
     free(b);
@@ -147,7 +147,7 @@ void kiln_read_label_file(kiln_entry *entry)
     const int found = kiln_find_label_files(entry->path, &first, &second);
     if (found == 0) return;
     entry->label_path = strdup(first.text);
-    entry->label_copy = found == 2 ? strdup(second.text) : NULL;
+    entry->label_copy = found == 2 ? strdup(second.text) : nullptr;
     if (!kiln_allocated(&entry->faults, entry->label_path && (found == 1 || entry->label_copy)))
         return;
     if (found == 2 && !same_content(first.text, second.text))

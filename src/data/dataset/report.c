@@ -63,7 +63,7 @@ static float value_of_rank(const float *values, size_t count, size_t below)
 {
     uint32_t found = 0, known = 0;
     for (int shift = 24; shift >= 0; known |= 255u << shift, shift -= 8) {
-        size_t tally[256] = {0};
+        size_t tally[256] = {};
         for (size_t i = 0; i < count; i++) {
             uint32_t bits;
             memcpy(&bits, &values[i], sizeof bits);
@@ -114,7 +114,7 @@ static bool take_census(kiln_catalog *catalog, kiln_dataset_report *out)
     out->classes = catalog->classes;
     for (int i = 0; i < catalog->classes; i++) {
         out->by_class[i].name = catalog->names.items[i];
-        catalog->names.items[i] = NULL;
+        catalog->names.items[i] = nullptr;
     }
     for (size_t i = 0; i < catalog->entries.count; i++) {
         const kiln_entry *entry = &catalog->entries.items[i];
@@ -129,14 +129,14 @@ static bool take_census(kiln_catalog *catalog, kiln_dataset_report *out)
     out->errors = catalog->faults.errors;
     out->warnings = catalog->faults.list.count - out->errors;
     out->faults = catalog->faults.list.items;
-    catalog->faults = (kiln_faults){0};
+    catalog->faults = (kiln_faults){};
     return measure_boxes(catalog, out);
 }
 
 kiln_status kiln_dataset_check(const char *path, const kiln_model_info *model, int threads,
                                kiln_dataset_report *out, kiln_error *err)
 {
-    *out = (kiln_dataset_report){0};
+    *out = (kiln_dataset_report){};
     kiln_catalog catalog;
     kiln_status status = kiln_catalog_read(path, true, threads, &catalog, err);
     if (!status) {
@@ -158,5 +158,5 @@ void kiln_dataset_report_free(kiln_dataset_report *report)
         free(report->faults[i].message);
     free(report->by_class);
     free(report->faults);
-    *report = (kiln_dataset_report){0};
+    *report = (kiln_dataset_report){};
 }

@@ -9,7 +9,7 @@ typedef struct tally {
 
 static tally count_splits(const kiln_catalog *catalog)
 {
-    tally counts = {0};
+    tally counts = {};
     for (size_t i = 0; i < catalog->entries.count; i++) {
         counts.images[catalog->entries.items[i].split]++;
         counts.boxes[catalog->entries.items[i].split] += catalog->entries.items[i].labels.count;
@@ -20,7 +20,7 @@ static tally count_splits(const kiln_catalog *catalog)
 /* Puts the entries with the lowest and the highest draw on different sides, if there are two. */
 static bool separate_extremes(kiln_catalog *catalog, bool with_boxes)
 {
-    kiln_entry *lowest = NULL, *highest = NULL;
+    kiln_entry *lowest = nullptr, *highest = nullptr;
     for (size_t i = 0; i < catalog->entries.count; i++) {
         kiln_entry *entry = &catalog->entries.items[i];
         if (entry->split == KILN_TEST || (with_boxes && entry->labels.count == 0)) continue;

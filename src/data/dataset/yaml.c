@@ -24,7 +24,7 @@ static const char *text_of(reading *file, const yaml_node_t *node, const char *w
     if (node->type == YAML_SCALAR_NODE) return (const char *)node->data.scalar.value;
     kiln_add_error(&file->catalog->faults, "syntax", "%s:%d: expected %s here", file->path,
                    line_of(node), wanted);
-    return NULL;
+    return nullptr;
 }
 
 static bool is_null(const yaml_node_t *node)
@@ -47,7 +47,7 @@ static void find_keys(reading *file, const yaml_node_t *top)
                                    : kiln_same_word(key, "path")  ? &file->root
                                    : kiln_same_word(key, "nc")    ? &file->count
                                    : kiln_same_word(key, "names") ? &file->names
-                                                                  : NULL;
+                                                                  : nullptr;
         if (slot && *slot)
             kiln_add_error(&file->catalog->faults, "syntax",
                            "%s:%d: %s is already given on line %d", file->path, line_of(value), key,
@@ -95,7 +95,7 @@ static void read_name_map(reading *file)
 
 static void read_classes(reading *file)
 {
-    const char *count = file->count ? text_of(file, file->count, "a number") : NULL;
+    const char *count = file->count ? text_of(file, file->count, "a number") : nullptr;
     if (count) kiln_state_classes(file->catalog, count, file->path, line_of(file->count));
     if (!file->names) return;
     if (file->names->type == YAML_SCALAR_NODE) {
@@ -146,9 +146,9 @@ static void read_part(reading *file, const yaml_node_t *node, const char *root, 
 /* Whether there are any. */
 static bool read_splits(reading *file)
 {
-    const char *written_root = file->root ? text_of(file, file->root, "a path") : NULL;
+    const char *written_root = file->root ? text_of(file, file->root, "a path") : nullptr;
     const kiln_path portable = kiln_portable_path(written_root ? written_root : "");
-    const char *root = written_root ? portable.text : NULL;
+    const char *root = written_root ? portable.text : nullptr;
     bool any = false;
     for (kiln_split split = 0; split < KILN_SPLITS; split++) {
         const yaml_node_t *node = file->splits[split];

@@ -26,8 +26,9 @@ static kiln_status convert(kiln_converter *c, const AVFrame *from, AVFrame *to, 
     const kiln_pixel_layout layouts[2] = {layout_of(from), layout_of(to)};
     if (!c->scaler || memcmp(layouts, c->layouts, sizeof layouts) != 0) {
         c->av->sws_freeContext(c->scaler);
-        c->scaler = c->av->sws_getContext(from->width, from->height, from->format, to->width,
-                                          to->height, to->format, c->flags, NULL, NULL, NULL);
+        c->scaler =
+            c->av->sws_getContext(from->width, from->height, from->format, to->width, to->height,
+                                  to->format, c->flags, nullptr, nullptr, nullptr);
         if (!c->scaler)
             return kiln_fail(err, KILN_UNSUPPORTED, "FFmpeg cannot convert these pixels");
         memcpy(c->layouts, layouts, sizeof layouts);
@@ -84,5 +85,5 @@ void kiln_converter_release(kiln_converter *c)
 {
     if (c->scaler) c->av->sws_freeContext(c->scaler);
     if (c->rgb) c->av->av_frame_free(&c->rgb);
-    c->scaler = NULL;
+    c->scaler = nullptr;
 }

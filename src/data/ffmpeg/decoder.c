@@ -55,7 +55,7 @@ static bool is_live(const kiln_video_input *input, kiln_frame_choice choice)
 static void describe(kiln_video_decoder *d, kiln_frame_choice choice)
 {
     AVFormatContext *format = d->input.format;
-    const AVRational rate = d->input.av->av_guess_frame_rate(format, d->stream, NULL);
+    const AVRational rate = d->input.av->av_guess_frame_rate(format, d->stream, nullptr);
     d->info.rate = rate.num > 0 && rate.den > 0 ? av_q2d(rate) : 0;
     d->info.frames = d->stream->nb_frames > 0 ? d->stream->nb_frames
                                               : llround(stated_seconds(format) * d->info.rate);
@@ -79,7 +79,7 @@ static kiln_status open_codec(kiln_video_decoder *d, const AVCodec *codec, int t
     d->codec->thread_count = KILN_MIN(threads ? threads : (int)kiln_usable_cores(), MOST_THREADS);
     /* Each thread that takes whole frames holds one back. */
     if (d->info.live) d->codec->thread_count = KILN_MIN(d->codec->thread_count, 2);
-    const int code = av->avcodec_open2(d->codec, codec, NULL);
+    const int code = av->avcodec_open2(d->codec, codec, nullptr);
     return code < 0 ? kiln_video_input_failure(&d->input, code, err) : KILN_OK;
 }
 
@@ -91,9 +91,9 @@ kiln_status kiln_video_decoder_open(kiln_video_decoder *d, const char *source,
     KILN_TRY(kiln_video_input_open(&d->input, source, hurry, err));
     AVFormatContext *format = d->input.format;
 #if LIBAVFORMAT_VERSION_MAJOR >= 59
-    const AVCodec *codec = NULL;
+    const AVCodec *codec = nullptr;
 #else
-    AVCodec *codec = NULL;
+    AVCodec *codec = nullptr;
 #endif
     const int index = av->av_find_best_stream(format, AVMEDIA_TYPE_VIDEO, -1, -1, &codec, 0);
     if (index == AVERROR_DECODER_NOT_FOUND)
@@ -133,7 +133,7 @@ static void feed_codec(kiln_video_decoder *d)
     const int code = kiln_video_input_read(&d->input, d->packet);
     if (code < 0) {
         d->end = code;
-        av->avcodec_send_packet(d->codec, NULL);
+        av->avcodec_send_packet(d->codec, nullptr);
         return;
     }
     note_packet(d, d->packet);
@@ -192,7 +192,7 @@ static kiln_raw_frame accept_frame(kiln_video_decoder *d, AVFrame *frame)
 kiln_status kiln_video_decoder_next(kiln_video_decoder *d, kiln_raw_frame *out, kiln_error *err)
 {
     const kiln_ffmpeg *av = d->input.av;
-    *out = (kiln_raw_frame){0};
+    *out = (kiln_raw_frame){};
     AVFrame *frame = av->av_frame_alloc();
     int code = AVERROR(ENOMEM);
     while (frame && (code = av->avcodec_receive_frame(d->codec, frame)) < 0) {
@@ -214,7 +214,7 @@ kiln_status kiln_raw_frame_develop(kiln_raw_frame *raw, kiln_converter *converte
 {
     const AVRational shape = raw->pixels->sample_aspect_ratio;
     const double stretch = shape.num > 0 && shape.den > 0 ? av_q2d(shape) : 1;
-    kiln_decoding job = {0};
+    kiln_decoding job = {};
     kiln_status status =
         kiln_decoding_begin(&job, llround(raw->pixels->width * stretch), raw->pixels->height, err);
     if (!status) status = kiln_convert_to_image(converter, raw->pixels, &job.image, err);

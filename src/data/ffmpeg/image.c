@@ -27,7 +27,7 @@ static int read_frame(const kiln_ffmpeg *av, const AVCodec *codec, const kiln_de
         context->opaque = (void *)av;
         context->get_buffer2 = begin_pixels;
         context->max_pixels = KILN_MAX_IMAGE_PIXELS;
-        code = av->avcodec_open2(context, codec, NULL);
+        code = av->avcodec_open2(context, codec, nullptr);
     }
     if (code >= 0) code = av->avcodec_send_packet(context, packet);
     if (code >= 0) code = av->avcodec_receive_frame(context, frame);

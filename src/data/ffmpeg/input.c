@@ -50,7 +50,8 @@ static int open_pipe(kiln_video_input *input, const char *source)
     input->pipe_descriptor = descriptor;
     uint8_t *buffer = av->av_malloc(PIPE_BUFFER);
     if (buffer)
-        input->pipe = av->avio_alloc_context(buffer, PIPE_BUFFER, 0, input, read_pipe, NULL, NULL);
+        input->pipe =
+            av->avio_alloc_context(buffer, PIPE_BUFFER, 0, input, read_pipe, nullptr, nullptr);
     input->format->pb = input->pipe;
     if (input->pipe) return 0;
     av->av_free(buffer);
@@ -70,17 +71,17 @@ static int open_format(kiln_video_input *input, const char *url)
 {
     const kiln_ffmpeg *av = input->av;
     const bool is_camera = input->kind == KILN_SOURCE_CAMERA;
-    AVDictionary *options = NULL;
+    AVDictionary *options = nullptr;
     av->av_dict_set(&options, "protocol_whitelist", allowed_protocols(input), 0);
     av->av_dict_set(&options, "tls_verify", "1", 0);
     av->av_dict_set(&options, "rtsp_flags", "prefer_tcp", 0); /* UDP's losses smear the picture */
     renew_deadline(input);
     const int code = av->avformat_open_input(
-        &input->format, url, is_camera ? av->av_find_input_format("v4l2") : NULL, &options);
+        &input->format, url, is_camera ? av->av_find_input_format("v4l2") : nullptr, &options);
     av->av_dict_free(&options);
     if (code < 0) return code;
     renew_deadline(input);
-    return av->avformat_find_stream_info(input->format, NULL);
+    return av->avformat_find_stream_info(input->format, nullptr);
 }
 
 kiln_status kiln_video_input_open(kiln_video_input *input, const char *source, bool hurry,
@@ -92,7 +93,7 @@ kiln_status kiln_video_input_open(kiln_video_input *input, const char *source, b
     /* The prefix keeps a name with a colon from being taken for a protocol. */
     kiln_path url = {""};
     if (input->kind != KILN_SOURCE_PIPE &&
-        kiln_path_format(&url, NULL, "%s%s", input->kind == KILN_SOURCE_FILE ? "file:" : "",
+        kiln_path_format(&url, nullptr, "%s%s", input->kind == KILN_SOURCE_FILE ? "file:" : "",
                          source))
         return kiln_fail(err, KILN_INVALID, "the name is too long");
     input->format = input->av->avformat_alloc_context();
@@ -122,7 +123,7 @@ int kiln_video_input_read(kiln_video_input *input, AVPacket *packet)
     int code;
     while ((code = input->av->av_read_frame(input->format, packet)) == AVERROR(EAGAIN) &&
            !should_give_up(input))
-        poll(NULL, 0, 1);
+        poll(nullptr, 0, 1);
     if (code >= 0) return code;
     if (input->timed_out) return input->kind == KILN_SOURCE_DATAGRAMS ? AVERROR_EOF : AVERROR_EXIT;
     /* Some containers take a failed read for the end. */

@@ -20,9 +20,8 @@ static bool find_containers(void *library, kiln_ffmpeg *av)
     return true KILN_CONTAINER_FUNCTIONS(FIND);
 }
 
-static bool find_cameras(void *library, kiln_ffmpeg *av)
+static bool find_cameras(void *library, kiln_ffmpeg *)
 {
-    (void)av;
     void (*register_all)(void) = dlsym(library, "avdevice_register_all");
     if (register_all) register_all();
     return register_all;
@@ -45,7 +44,7 @@ kiln_status kiln_ffmpeg_load(kiln_ffmpeg_use use, kiln_ffmpeg *out, kiln_error *
         {KILN_FFMPEG_FOR_CAMERAS, "libavdevice.so." AV_STRINGIFY(LIBAVFORMAT_VERSION_MAJOR),
          find_cameras},
     };
-    *out = (kiln_ffmpeg){0};
+    *out = (kiln_ffmpeg){};
     for (int i = 0; i < KILN_LENGTH(libraries) && libraries[i].from <= use; i++) {
         void *library = dlopen(libraries[i].file, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
         const bool found = library && libraries[i].find(library, out);

@@ -69,7 +69,7 @@
     X(avio_closep)
 
 typedef struct kiln_ffmpeg {
-#define KILN_DECLARE(name) __typeof__(name) *(name);
+#define KILN_DECLARE(name) typeof(name) *(name);
     KILN_CODEC_FUNCTIONS(KILN_DECLARE)
     KILN_SCALER_FUNCTIONS(KILN_DECLARE)
     KILN_CONTAINER_FUNCTIONS(KILN_DECLARE)

@@ -107,7 +107,7 @@ static void *run_decoder(void *video)
     v->status = status;
     v->ended = true;
     announce_and_unlock(v);
-    return NULL;
+    return nullptr;
 }
 
 static void stop(kiln_video *v)
@@ -147,7 +147,7 @@ static kiln_status start(kiln_video *v, const char *source, kiln_error *err)
 {
     if (!(v->options.timeout >= 0) || v->options.threads < 0)
         return kiln_fail(err, KILN_INVALID, "the timeout and the threads must not be negative");
-    if (kiln_path_format(&v->source, NULL, "%s", source))
+    if (kiln_path_format(&v->source, nullptr, "%s", source))
         return kiln_fail(err, KILN_INVALID, "the name is too long");
     const kiln_source_kind kind = kiln_source_kind_of(source);
     KILN_TRY(kiln_ffmpeg_load(
@@ -155,7 +155,7 @@ static kiln_status start(kiln_video *v, const char *source, kiln_error *err)
     v->decoder.input = (kiln_video_input){
         &v->av, kind, v->options.timeout > 0 ? v->options.timeout : DEFAULT_TIMEOUT};
     v->converter = (kiln_converter){&v->av, SWS_BILINEAR};
-    if (pthread_create(&v->thread, NULL, run_decoder, v) == 0) return KILN_OK;
+    if (pthread_create(&v->thread, nullptr, run_decoder, v) == 0) return KILN_OK;
     return kiln_fail(err, KILN_NO_MEMORY, "cannot start a thread to decode the video");
 }
 
@@ -172,7 +172,7 @@ static kiln_status await_opening(kiln_video *v, kiln_error *err)
 kiln_status kiln_video_open(const char *source, const kiln_video_options *options, kiln_video **out,
                             kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_video *v = malloc(sizeof *v);
     if (!v) return kiln_out_of_memory(err);
     *v = (kiln_video){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
@@ -193,7 +193,7 @@ void kiln_video_free(kiln_video *v)
     pthread_mutex_lock(&v->lock);
     stop(v);
     announce_and_unlock(v);
-    pthread_join(v->thread, NULL);
+    pthread_join(v->thread, nullptr);
     drop_queue(v);
     kiln_converter_release(&v->converter);
     kiln_video_decoder_close(&v->decoder);
@@ -213,7 +213,7 @@ kiln_status kiln_video_next(kiln_video *v, kiln_video_frame *out, kiln_error *er
     while (!v->count && !v->ended && !v->stopped)
         wait_or_stop(v);
     const bool ready = v->count && !v->stopped;
-    kiln_raw_frame raw = ready ? take_first(v) : (kiln_raw_frame){0};
+    kiln_raw_frame raw = ready ? take_first(v) : (kiln_raw_frame){};
     kiln_status status = ready ? KILN_OK : ending(v, err);
     announce_and_unlock(v);
     if (raw.pixels) status = kiln_raw_frame_develop(&raw, &v->converter, err);

@@ -28,7 +28,7 @@ static const char *container_for(const char *path)
         {".mp4", "mp4"}, {".mov", "mov"}, {".mkv", "matroska"}, {".avi", "avi"}};
     for (int i = 0; i < KILN_LENGTH(containers); i++)
         if (kiln_has_extension(path, containers[i][0])) return containers[i][1];
-    return NULL;
+    return nullptr;
 }
 
 static kiln_status outcome(kiln_video_writer *w, int code, kiln_error *err)
@@ -52,7 +52,7 @@ static kiln_status open_file(kiln_video_writer *w, const char *path, double rate
     kiln_path url;
     KILN_TRY(kiln_path_format(&url, err, "file:%s",
                               *w->file.temporary.text ? w->file.temporary.text : path));
-    int code = w->av.avformat_alloc_output_context2(&w->format, NULL, w->container, url.text);
+    int code = w->av.avformat_alloc_output_context2(&w->format, nullptr, w->container, url.text);
     if (code >= 0) code = w->av.avio_open(&w->format->pb, url.text, AVIO_FLAG_WRITE);
     return outcome(w, code, err);
 }
@@ -60,7 +60,7 @@ static kiln_status open_file(kiln_video_writer *w, const char *path, double rate
 kiln_status kiln_video_writer_create(const char *path, double rate, kiln_video_writer **out,
                                      kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_video_writer *w = calloc(1, sizeof *w);
     if (!w) return kiln_out_of_memory(err);
     const kiln_status status = open_file(w, path, rate, err);
@@ -91,7 +91,7 @@ static int open_codec(kiln_video_writer *w, const kiln_image *image)
     c->thread_count = 0;
     if (w->format->oformat->flags & AVFMT_GLOBALHEADER) c->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
     if (!h264) c->qmin = c->qmax = MPEG4_QUANTISER;
-    AVDictionary *options = NULL;
+    AVDictionary *options = nullptr;
     av->av_dict_set(&options, "preset", "superfast", 0);
     const int code = av->avcodec_open2(c, codec, &options);
     av->av_dict_free(&options);
@@ -103,7 +103,7 @@ static int start(kiln_video_writer *w, const kiln_image *image)
     const kiln_ffmpeg *av = &w->av;
     int code = open_codec(w, image);
     if (code < 0) return code;
-    AVStream *stream = av->avformat_new_stream(w->format, NULL);
+    AVStream *stream = av->avformat_new_stream(w->format, nullptr);
     w->frame = av->av_frame_alloc();
     w->packet = av->av_packet_alloc();
     if (!stream || !w->frame || !w->packet) return AVERROR(ENOMEM);
@@ -115,7 +115,7 @@ static int start(kiln_video_writer *w, const kiln_image *image)
     w->frame->colorspace = w->codec->colorspace;
     code = av->av_frame_get_buffer(w->frame, 0);
     if (code >= 0) code = av->avcodec_parameters_from_context(stream->codecpar, w->codec);
-    return code < 0 ? code : av->avformat_write_header(w->format, NULL);
+    return code < 0 ? code : av->avformat_write_header(w->format, nullptr);
 }
 
 /* NULL stands for the end. */
@@ -160,7 +160,7 @@ kiln_status kiln_video_writer_finish(kiln_video_writer *w, kiln_error *err)
     KILN_TRY(require_open(w, err));
     if (!w->started)
         return kiln_fail(err, KILN_INVALID, "there is no frame for %s", w->file.path.text);
-    int code = encode(w, NULL);
+    int code = encode(w, nullptr);
     if (code >= 0) code = w->av.av_write_trailer(w->format);
     if (code >= 0) code = w->av.avio_closep(&w->format->pb);
     KILN_TRY(outcome(w, code, err));

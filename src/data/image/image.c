@@ -69,7 +69,7 @@ kiln_status kiln_decode(kiln_decoding *job, kiln_error *err)
 
 static kiln_status decode_file(const char *path, bool size_only, kiln_image *out, kiln_error *err)
 {
-    *out = (kiln_image){0};
+    *out = (kiln_image){};
     char *bytes;
     size_t size;
     KILN_TRY(kiln_file_read(path, &bytes, &size, err));
@@ -96,7 +96,7 @@ kiln_status kiln_image_measure(const char *path, kiln_image *out, kiln_error *er
     if (!file) return kiln_fail_errno(err, "open", path);
     kiln_decoding job = {start, fread(start, 1, sizeof start, file), .size_only = true};
     fclose(file);
-    if ((is_jpeg(&job) || is_png(&job)) && kiln_decode(&job, NULL) == KILN_OK) {
+    if ((is_jpeg(&job) || is_png(&job)) && kiln_decode(&job, nullptr) == KILN_OK) {
         *out = job.image;
         return KILN_OK;
     }
@@ -107,5 +107,5 @@ void kiln_image_free(kiln_image *image)
 {
     if (!image) return;
     free(image->pixels);
-    *image = (kiln_image){0};
+    *image = (kiln_image){};
 }

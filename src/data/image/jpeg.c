@@ -18,7 +18,7 @@ typedef struct decoder {
     kiln_error *err;
 } decoder;
 
-static _Noreturn void give_up(j_common_ptr jpeg)
+[[noreturn]] static void give_up(j_common_ptr jpeg)
 {
     decoder *self = (decoder *)jpeg;
     char reason[JMSG_LENGTH_MAX];

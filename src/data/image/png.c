@@ -10,7 +10,7 @@ typedef struct source {
     kiln_error *err;
 } source;
 
-static _Noreturn void give_up(png_structp png, const char *reason)
+[[noreturn]] static void give_up(png_structp png, const char *reason)
 {
     const source *from = png_get_error_ptr(png);
     kiln_error_set(from->err, "cannot decode the PNG (%s)", reason);
@@ -18,9 +18,8 @@ static _Noreturn void give_up(png_structp png, const char *reason)
 }
 
 /* libpng's warnings are about chunks that do not change the pixels. */
-static void ignore_warning(png_structp png, const char *message)
+static void ignore_warning(png_structp, const char *)
 {
-    (void)png, (void)message;
 }
 
 static void read_bytes(png_structp png, png_bytep to, size_t count)
@@ -44,7 +43,7 @@ static void read_rgb(png_structp png, png_infop info, const kiln_image *image)
     png_read_update_info(png, info);
     for (int pass = 0; pass < passes; pass++)
         for (size_t y = 0; y < (size_t)image->height; y++)
-            png_read_row(png, image->pixels + y * image->width * 3, NULL);
+            png_read_row(png, image->pixels + y * image->width * 3, nullptr);
 }
 
 static kiln_status decode(png_structp png, png_infop info, kiln_decoding *job, kiln_error *err)
@@ -68,6 +67,6 @@ kiln_status kiln_decode_png(kiln_decoding *job, kiln_error *err)
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &from, read_bytes);
     const kiln_status status = info ? decode(png, info, job, err) : kiln_out_of_memory(err);
-    png_destroy_read_struct(&png, &info, NULL);
+    png_destroy_read_struct(&png, &info, nullptr);
     return status;
 }

@@ -114,7 +114,7 @@ static void adapt_batch(edit *net, int batch)
 static void adapt_anchors(edit *head, const kiln_head *layout, const kiln_adaptation *adaptation)
 {
     if (layout->kind == KILN_HEAD_REGION)
-        kiln_key_fail(&head->keys, NULL, KILN_UNSUPPORTED,
+        kiln_key_fail(&head->keys, nullptr, KILN_UNSUPPORTED,
                       "has its anchors in cells, not in pixels");
     if (adaptation->anchor_count != layout->anchor_count)
         kiln_key_fail(&head->keys, "anchors", KILN_INVALID, "has %d anchors, but %d were given",

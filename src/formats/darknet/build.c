@@ -93,10 +93,10 @@ static void add_layer(walk *w, kiln_layer layer)
     kiln_graph *g = layer.g;
     kiln_keys keys = kiln_keys_of(cfg, layer.number);
     keys.notices = w->notices;
-    keys.obstacle = w->surveyed ? &w->surveyed->recipe.obstacle : NULL;
+    keys.obstacle = w->surveyed ? &w->surveyed->recipe.obstacle : nullptr;
     const kiln_shape input = kiln_shape_of(g, layer.x);
     if (input.rank != 4 && kind->lower != kiln_lower_route) {
-        kiln_key_fail(&keys, NULL, KILN_BAD_FILE, "cannot follow [region]; only a [route] can");
+        kiln_key_fail(&keys, nullptr, KILN_BAD_FILE, "cannot follow [region]; only a [route] can");
         kiln_graph_fail(g, keys.status, "%s", keys.error.message);
         return;
     }
@@ -114,7 +114,7 @@ static void add_layer(walk *w, kiln_layer layer)
 
     /* A wrong key explains more than what the graph then made of its fallback. */
     const bool files_fault = w->surveyed && g->status == KILN_INVALID;
-    kiln_key_fail(&keys, NULL, files_fault ? KILN_BAD_FILE : g->status, "%s", g->error.message);
+    kiln_key_fail(&keys, nullptr, files_fault ? KILN_BAD_FILE : g->status, "%s", g->error.message);
     g->status = keys.status;
     g->error = keys.error;
 }
@@ -196,7 +196,7 @@ kiln_status kiln_darknet_survey(kiln_model *model, const kiln_notices *notices, 
     const kiln_shape input = KILN_SHAPE(1, info->channels, info->height, info->width);
     const kiln_build_request request = {kiln_graph_input(&g, KILN_F32, input)};
     if (g.status) kiln_error_prefix(&g.error, "%s: ", darknet->cfg.path);
-    kiln_built built = {0};
+    kiln_built built = {};
     walk w = {model, model, notices};
     add_layers(&w, &g, &request, &built);
     kiln_status status = kiln_graph_check(&g, err);

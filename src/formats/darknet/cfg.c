@@ -12,7 +12,7 @@ static const char blanks[] = " \t";
 static char *squeeze(const char *text, size_t length)
 {
     char *copy = malloc(length + 1), *end = copy;
-    if (!copy) return NULL;
+    if (!copy) return nullptr;
     for (size_t i = 0; i < length; i++)
         if (!strchr(blanks, text[i])) *end++ = text[i];
     *end = 0;
@@ -160,7 +160,7 @@ kiln_cfg_entry *kiln_cfg_find(const kiln_cfg_section *section, const char *key)
 {
     for (size_t i = 0; i < section->entries.count; i++)
         if (strcmp(section->entries.items[i].key, key) == 0) return &section->entries.items[i];
-    return NULL;
+    return nullptr;
 }
 
 kiln_status kiln_cfg_set(kiln_cfg_section *section, const char *key, const char *value,

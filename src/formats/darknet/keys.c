@@ -17,7 +17,7 @@ kiln_status kiln_keys_check(const kiln_keys *keys, kiln_error *err)
 static void locate(const kiln_keys *keys, const char *key, kiln_error *out, const char *format,
                    va_list args)
 {
-    const kiln_cfg_entry *entry = key ? kiln_cfg_find(keys->section, key) : NULL;
+    const kiln_cfg_entry *entry = key ? kiln_cfg_find(keys->section, key) : nullptr;
     kiln_vformat(out->message, sizeof out->message, format, args);
     kiln_error_prefix(out, "%s:%d: [%.60s] ", keys->cfg->path,
                       entry && entry->line ? entry->line : keys->section->line,
@@ -66,7 +66,7 @@ static const kiln_cfg_entry *ask(kiln_keys *keys, const char *key)
 
 bool kiln_key_present(kiln_keys *keys, const char *key)
 {
-    return ask(keys, key) != NULL;
+    return ask(keys, key) != nullptr;
 }
 
 void kiln_key_require(kiln_keys *keys, const char *key)
@@ -178,7 +178,7 @@ kiln_suggestion kiln_words_suggest(kiln_words words, const char *typed)
     const int count = KILN_MIN(words.count, KILN_LENGTH(names));
     for (int row = 0; row < count; row++)
         names[row] = word_at(words, row);
-    const char *nearest = count ? kiln_nearest_word(typed, names, count) : NULL;
+    const char *nearest = count ? kiln_nearest_word(typed, names, count) : nullptr;
     kiln_suggestion out = {""};
     if (nearest) kiln_format(out.text, sizeof out.text, "; did you mean '%s'?", nearest);
     return out;

@@ -52,7 +52,7 @@ static int add_param(kiln_layer *layer, kiln_param *param, kiln_block block)
     for (int axis = 0; axis < param->shape.rank; axis++)
         count *= (double)param->shape.dims[axis];
     if ((double)model->params.floats + count > KILN_MAX_PARAMETERS) {
-        kiln_key_fail(layer->keys, NULL, KILN_UNSUPPORTED,
+        kiln_key_fail(layer->keys, nullptr, KILN_UNSUPPORTED,
                       "%.0f more parameters take the model past Kiln's limit of %d", count,
                       KILN_MAX_PARAMETERS);
         return -1;
@@ -60,7 +60,7 @@ static int add_param(kiln_layer *layer, kiln_param *param, kiln_block block)
     param->role = roles[block.kind];
     const int index =
         KILN_PUSH(darknet->blocks, block) ? kiln_params_add(&model->params, param) : -1;
-    if (index < 0) kiln_key_fail(layer->keys, NULL, KILN_NO_MEMORY, "out of host memory");
+    if (index < 0) kiln_key_fail(layer->keys, nullptr, KILN_NO_MEMORY, "out of host memory");
     if (block.kind != KILN_BLOCK_CONSTANT)
         model->layers[layer->number].parameters += (uint64_t)count;
     return index;
@@ -74,7 +74,7 @@ static int find_param(kiln_layer *layer, const kiln_param *wanted)
         const kiln_param *param = &layer->model->params.list.items[i];
         if (strcmp(param->name, wanted->name) != 0) continue;
         if (kiln_shape_equal(&param->shape, &wanted->shape)) return i;
-        kiln_key_fail(layer->keys, NULL, layer->surveyed ? KILN_BAD_FILE : KILN_INVALID,
+        kiln_key_fail(layer->keys, nullptr, layer->surveyed ? KILN_BAD_FILE : KILN_INVALID,
                       "needs %s of shape %s, but they are %s%s", param->name,
                       kiln_shape_print(&wanted->shape).text, kiln_shape_print(&param->shape).text,
                       layer->surveyed ? "" : ": this layer fixes the size of the network's input");

@@ -29,7 +29,7 @@ static void doubt_short_head(const kiln_keys *last)
     if (count >= first->entries.count) return;
     for (size_t i = 0; i < count; i++)
         if (strcmp(first->entries.items[i].key, last->section->entries.items[i].key) != 0) return;
-    kiln_key_notify(last, NULL,
+    kiln_key_notify(last, nullptr,
                     "ends before '%.60s', which the head at line %d has; is the file cut short?",
                     first->entries.items[count].key, first->line);
 }
@@ -39,10 +39,11 @@ static void read_classifier_ending(kiln_model *model, const kiln_keys *last)
     kiln_darknet *darknet = model->description;
     const kiln_shape *output = &model->layers[model->info.layers - 1].output;
     if (!kiln_ends_with_loss(&darknet->cfg))
-        kiln_key_obstacle(last, NULL, "ends a network with no head, [softmax] or [cost] to train");
+        kiln_key_obstacle(last, nullptr,
+                          "ends a network with no head, [softmax] or [cost] to train");
     if (output->dims[2] * output->dims[3] > 1) return;
     if (output->dims[1] > KILN_MAX_CHANNELS) {
-        kiln_key_obstacle(last, NULL, "has more than %d classes", KILN_MAX_CHANNELS);
+        kiln_key_obstacle(last, nullptr, "has more than %d classes", KILN_MAX_CHANNELS);
         return;
     }
     model->info.classes = (int)output->dims[1];
@@ -64,7 +65,7 @@ static kiln_status read_ending(kiln_model *model, const kiln_notices *notices, k
         read_classifier_ending(model, &keys);
     } else if (!kiln_section_kind_of(&darknet->cfg, last)->is_head) {
         /* The weights might still fit, and the boxes of the lost head would be missing. */
-        kiln_key_fail(&keys, NULL, KILN_BAD_FILE,
+        kiln_key_fail(&keys, nullptr, KILN_BAD_FILE,
                       "ends a detector, but is not a head; is the file cut short?");
     } else {
         doubt_short_head(&keys);

@@ -27,7 +27,7 @@ static kiln_status write_all(const kiln_model *model, const char *folder, kiln_o
 
 kiln_status kiln_darknet_save(kiln_model *model, const char *folder, kiln_error *err)
 {
-    kiln_output outputs[FILES] = {0};
+    kiln_output outputs[FILES] = {};
     const kiln_status status = write_all(model, folder, outputs, err);
     for (int i = 0; i < FILES; i++)
         kiln_output_discard(&outputs[i]);

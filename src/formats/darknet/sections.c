@@ -3,26 +3,26 @@
 static const kiln_section_kind kinds[] = {
     {"convolutional", "conv", kiln_lower_convolutional},
     {"connected", "conn", kiln_lower_connected},
-    {"batchnorm", NULL, kiln_lower_batchnorm},
-    {"activation", NULL, kiln_lower_activation},
+    {"batchnorm", nullptr, kiln_lower_batchnorm},
+    {"activation", nullptr, kiln_lower_activation},
     {"maxpool", "max", kiln_lower_maxpool},
     {"local_avgpool", "local_avg", kiln_lower_local_avgpool},
     {"avgpool", "avg", kiln_lower_avgpool},
-    {"route", NULL, kiln_lower_route},
-    {"shortcut", NULL, kiln_lower_shortcut},
-    {"scale_channels", NULL, kiln_lower_scale_channels},
-    {"sam", NULL, kiln_lower_sam},
-    {"upsample", NULL, kiln_lower_upsample},
-    {"reorg", NULL, kiln_lower_reorg},
-    {"reorg3d", NULL, kiln_lower_reorg3d},
-    {"crop", NULL, kiln_lower_crop},
+    {"route", nullptr, kiln_lower_route},
+    {"shortcut", nullptr, kiln_lower_shortcut},
+    {"scale_channels", nullptr, kiln_lower_scale_channels},
+    {"sam", nullptr, kiln_lower_sam},
+    {"upsample", nullptr, kiln_lower_upsample},
+    {"reorg", nullptr, kiln_lower_reorg},
+    {"reorg3d", nullptr, kiln_lower_reorg3d},
+    {"crop", nullptr, kiln_lower_crop},
     {"empty", "silence", kiln_lower_empty},
-    {"dropout", NULL, kiln_lower_dropout},
+    {"dropout", nullptr, kiln_lower_dropout},
     {"softmax", "soft", kiln_lower_softmax},
-    {"cost", NULL, kiln_lower_cost},
-    {"yolo", NULL, kiln_lower_yolo, .is_head = true, KILN_HEAD_YOLO},
-    {"Gaussian_yolo", NULL, kiln_lower_gaussian_yolo, .is_head = true, KILN_HEAD_GAUSSIAN},
-    {"region", NULL, kiln_lower_region, .is_head = true, KILN_HEAD_REGION},
+    {"cost", nullptr, kiln_lower_cost},
+    {"yolo", nullptr, kiln_lower_yolo, .is_head = true, KILN_HEAD_YOLO},
+    {"Gaussian_yolo", nullptr, kiln_lower_gaussian_yolo, .is_head = true, KILN_HEAD_GAUSSIAN},
+    {"region", nullptr, kiln_lower_region, .is_head = true, KILN_HEAD_REGION},
 
     {"rnn", .feature = "recurrent layers"},
     {"crnn", .feature = "recurrent layers"},
@@ -44,7 +44,7 @@ const kiln_section_kind *kiln_section_kind_of(const kiln_cfg *cfg, int layer)
     for (const kiln_section_kind *kind = kinds; kind < kinds + KILN_LENGTH(kinds); kind++)
         if (strcmp(kind->name, name) == 0 || (kind->alias && strcmp(kind->alias, name) == 0))
             return kind;
-    return NULL;
+    return nullptr;
 }
 
 bool kiln_follows_convolution(const kiln_cfg *cfg, int layer)
@@ -78,13 +78,14 @@ kiln_status kiln_sections_check(const kiln_cfg *cfg, kiln_error *err)
         const kiln_section_kind *kind = kiln_section_kind_of(cfg, layer);
         const bool is_net = kiln_words_find(KILN_WORDS("net", "network"), keys.section->name) >= 0;
         if (is_net != (layer < 0))
-            kiln_key_fail(&keys, NULL, KILN_BAD_FILE,
+            kiln_key_fail(&keys, nullptr, KILN_BAD_FILE,
                           "is out of place: a cfg starts with its one [net] section");
         else if (!is_net && !kind)
-            kiln_key_fail(&keys, NULL, KILN_BAD_FILE, "is an unknown section%s",
+            kiln_key_fail(&keys, nullptr, KILN_BAD_FILE, "is an unknown section%s",
                           kiln_words_suggest(KILN_WORDS_OF(kinds), keys.section->name).text);
         else if (!is_net && !kind->lower)
-            kiln_key_fail(&keys, NULL, KILN_UNSUPPORTED, "Kiln does not support %s", kind->feature);
+            kiln_key_fail(&keys, nullptr, KILN_UNSUPPORTED, "Kiln does not support %s",
+                          kind->feature);
         KILN_TRY(kiln_keys_check(&keys, err));
     }
     return KILN_OK;

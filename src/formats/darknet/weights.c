@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are read in the host's order");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are read in the host's order");
 
 /* Threads share a file by stretches, which change their layout in pieces that stay in the cache. */
 enum { STRETCH_FLOATS = 1 << 19, PIECE_FLOATS = 32768, LANES = 16, MOST_THREADS = 8 };
@@ -96,7 +96,7 @@ static kiln_status read_header(reader *r, const kiln_model *model, uint64_t *see
 static bool all_finite(float *values, int64_t count)
 {
     memset(values + count, 0, LANES * sizeof *values);
-    float zeros[LANES] = {0};
+    float zeros[LANES] = {};
     for (int64_t i = 0; i < count; i += LANES)
         for (int lane = 0; lane < LANES; lane++)
             zeros[lane] += values[i + lane] * 0;
@@ -153,13 +153,13 @@ static kiln_status read_pieces(stretch *s, staging *buffer, kiln_error *err)
 static void *take_stretches(void *shared)
 {
     stretches *all = shared;
-    staging buffer = {0};
+    staging buffer = {};
     for (size_t index; (index = atomic_fetch_add(&all->begun, 1)) < all->list.count;) {
         stretch *s = &all->list.items[index];
         s->status = read_pieces(s, &buffer, &s->error);
     }
     free(buffer.items);
-    return NULL;
+    return nullptr;
 }
 
 /* Reports the fault that comes first in the file. A pthreadpool would spin, as it starts and ends,
@@ -170,11 +170,11 @@ static kiln_status read_stretches(stretches *all, int64_t bytes, kiln_error *err
                                     bytes / (int64_t)sizeof(float[STRETCH_FLOATS]));
     pthread_t helpers[MOST_THREADS];
     int started = 0;
-    while (started + 1 < wanted && !pthread_create(&helpers[started], NULL, take_stretches, all))
+    while (started + 1 < wanted && !pthread_create(&helpers[started], nullptr, take_stretches, all))
         started++;
     take_stretches(all);
     while (started)
-        pthread_join(helpers[--started], NULL);
+        pthread_join(helpers[--started], nullptr);
     for (size_t i = 0; i < all->list.count; i++) {
         const stretch *s = &all->list.items[i];
         if (s->status) return kiln_fail(err, s->status, "%s", s->error.message);
@@ -205,7 +205,7 @@ static kiln_status read_layers(reader *r, kiln_model *model, const kiln_weights_
                                kiln_error *err)
 {
     const int *first_param = ((const kiln_darknet *)model->description)->first_param;
-    stretches all = {0};
+    stretches all = {};
     bool listed = true;
     for (int layer = 0; layer < match->layers; layer++) {
         bool taken;
@@ -282,7 +282,7 @@ kiln_status kiln_darknet_write_layers(const kiln_model *model, int layers, FILE 
     const int32_t version[] = {0, 2, 5};
     fwrite(version, sizeof version, 1, stream);
     fwrite(&model->images_seen, sizeof model->images_seen, 1, stream);
-    staging buffer = {0};
+    staging buffer = {};
     kiln_status status = KILN_OK;
     for (int i = 0; !status && i < count; i++)
         status = write_param(model, i, &buffer, stream, err);

@@ -246,5 +246,5 @@ void kiln_dnnmark_release(kiln_dnnmark *file)
 {
     kiln_lines_close(&file->lines);
     free(file->layers.items);
-    *file = (kiln_dnnmark){0};
+    *file = (kiln_dnnmark){};
 }

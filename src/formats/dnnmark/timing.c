@@ -91,8 +91,8 @@ kiln_status kiln_time_dnnmark(const char *path, kiln_device *device,
                               const kiln_dnnmark_options *options, unsigned extras,
                               kiln_timing *out, kiln_error *err)
 {
-    *out = (kiln_timing){0};
-    const kiln_dnnmark_options chosen = options ? *options : (kiln_dnnmark_options){0};
+    *out = (kiln_timing){};
+    const kiln_dnnmark_options chosen = options ? *options : (kiln_dnnmark_options){};
     kiln_dnnmark file;
     kiln_status status = kiln_dnnmark_read(path, &chosen.notices, &file, err);
     if (!status) status = time_file(&file, device, &chosen, extras, out, err);

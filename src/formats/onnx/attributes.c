@@ -9,7 +9,7 @@ const Onnx__AttributeProto *kiln_onnx_attribute(lowering *l, const char *name)
         l->attributes_read |= (uint64_t)1 << i;
         return node->attribute[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 static const Onnx__AttributeProto *typed(lowering *l, const char *name, unsigned type)
@@ -17,7 +17,7 @@ static const Onnx__AttributeProto *typed(lowering *l, const char *name, unsigned
     const Onnx__AttributeProto *found = kiln_onnx_attribute(l, name);
     if (!found || kiln_require(l->g, found->type == type, "'%s' has the wrong type", name))
         return found;
-    return NULL;
+    return nullptr;
 }
 
 int64_t kiln_onnx_int(lowering *l, const char *name, int64_t fallback)
@@ -46,7 +46,7 @@ int kiln_onnx_word(lowering *l, const char *name, const char *const *words)
 
 tensor kiln_onnx_setting(lowering *l, const char *name, int operand)
 {
-    const Onnx__AttributeProto *a = name ? kiln_onnx_attribute(l, name) : NULL;
+    const Onnx__AttributeProto *a = name ? kiln_onnx_attribute(l, name) : nullptr;
     if (!a) {
         const tensor given = kiln_onnx_operand(l, operand);
         return given.value ? REFUSE(l, "Kiln needs operand %d to be a constant", operand) : given;
@@ -73,7 +73,7 @@ int kiln_onnx_axis(lowering *l, int64_t axis, int rank)
 
 kiln_onnx_axes kiln_onnx_axes_of(lowering *l, const tensor *list, int rank, int64_t fallback)
 {
-    kiln_onnx_axes axes = {0};
+    kiln_onnx_axes axes = {};
     const int64_t count = list->type ? kiln_shape_count(&list->shape) : fallback;
     for (int64_t i = 0; i < count && !l->g->status; i++) {
         const int axis = kiln_onnx_axis(l, list->type ? kiln_onnx_whole(list, i) : i, rank);
@@ -86,7 +86,7 @@ kiln_onnx_axes kiln_onnx_axes_of(lowering *l, const tensor *list, int rank, int6
 
 kiln_shape kiln_onnx_shape_of(lowering *l, const tensor *list)
 {
-    kiln_shape shape = {0};
+    kiln_shape shape = {};
     const int64_t count = list->type ? kiln_shape_count(&list->shape) : 0;
     if (count > KILN_MAX_RANK)
         kiln_graph_fail(l->g, KILN_UNSUPPORTED, "%lld axes are past the limit of %d",

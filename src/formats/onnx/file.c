@@ -56,9 +56,8 @@ static void *take(void *context, size_t bytes)
     return memory;
 }
 
-static void keep(void *context, void *memory)
+static void keep(void *, void *)
 {
-    (void)context, (void)memory;
 }
 
 static kiln_status unpack(const char *path, const char *text, size_t size, kiln_arena *arena,
@@ -81,7 +80,7 @@ static kiln_status unpack(const char *path, const char *text, size_t size, kiln_
 kiln_status kiln_onnx_read_file(const char *path, kiln_arena *arena, Onnx__ModelProto **out,
                                 kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     struct stat info;
     if (stat(path, &info) == 0 && info.st_size > MOST_BYTES)
         return kiln_fail(err, KILN_UNSUPPORTED, "%s is past ONNX's limit of 2 GB", path);
@@ -120,5 +119,5 @@ const char *kiln_onnx_entry(Onnx__StringStringEntryProto *const *entries, size_t
     for (size_t i = 0; i < count; i++)
         if (strcmp(kiln_onnx_text(entries[i]->key), key) == 0)
             return kiln_onnx_text(entries[i]->value);
-    return NULL;
+    return nullptr;
 }

@@ -35,7 +35,7 @@ static const kiln_onnx_op *find_op(const Onnx__NodeProto *node)
     for (int i = 0; is_standard(node->domain) && i < KILN_LENGTH(tables); i++)
         for (const kiln_onnx_op *op = tables[i]; op->name; op++)
             if (strcmp(op->name, kiln_onnx_text(node->op_type)) == 0) return op;
-    return NULL;
+    return nullptr;
 }
 
 static kiln_status read_opset(kiln_onnx *onnx, kiln_error *err)
@@ -86,7 +86,7 @@ static const Onnx__TensorProto *held_by(const kiln_onnx_step *step)
     const Onnx__NodeProto *node = step->node;
     const bool holds = step->op && strcmp(step->op->name, "Constant") == 0 &&
                        node->n_attribute == 1 && node->n_output == 1;
-    return holds ? node->attribute[0]->t : NULL;
+    return holds ? node->attribute[0]->t : nullptr;
 }
 
 static kiln_status add_step(linker *k, const Onnx__NodeProto *node, kiln_error *err)
@@ -97,7 +97,7 @@ static kiln_status add_step(linker *k, const Onnx__NodeProto *node, kiln_error *
     for (size_t i = 0; i < node->n_input; i++)
         KILN_TRY(use(k, node->input[i], true, err));
     for (size_t i = 0; i < node->n_output; i++)
-        KILN_TRY(define(k, node->output[i], (entry){0}, err));
+        KILN_TRY(define(k, node->output[i], (entry){}, err));
     return KILN_PUSH(k->onnx->steps, step) ? KILN_OK : kiln_out_of_memory(err);
 }
 
@@ -109,7 +109,7 @@ static kiln_status number_tensors(linker *k, const char *last, kiln_error *err)
                          graph->n_node, MOST_NODES);
     if (graph->n_sparse_initializer)
         return kiln_fail(err, KILN_UNSUPPORTED, "Kiln does not support sparse tensors");
-    KILN_TRY(define(k, NULL, (entry){0}, err));
+    KILN_TRY(define(k, nullptr, (entry){}, err));
     for (size_t i = 0; i < graph->n_initializer; i++)
         KILN_TRY(define(k, graph->initializer[i]->name, (entry){graph->initializer[i]}, err));
     for (size_t i = 0; i < graph->n_input; i++) {

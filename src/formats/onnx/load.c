@@ -46,9 +46,8 @@ static void build(const kiln_model *model, kiln_graph *g, const kiln_build_reque
     if (g->status) kiln_error_prefix(&g->error, "%s: ", onnx->path.text);
 }
 
-static kiln_status save(kiln_model *model, const char *folder, kiln_error *err)
+static kiln_status save(kiln_model *model, const char *, kiln_error *err)
 {
-    (void)folder;
     return kiln_fail(err, KILN_UNSUPPORTED, "%s is an ONNX model, which has no cfg to save",
                      ((const kiln_onnx *)model->description)->path.text);
 }
@@ -163,7 +162,7 @@ static kiln_status survey(kiln_model *model, const kiln_model_options *options,
     if (!model->layers) return kiln_out_of_memory(err);
 
     kiln_graph g;
-    kiln_built built = {0};
+    kiln_built built = {};
     kiln_graph_init(&g);
     const kiln_shape input = KILN_SHAPE(KILN_MAX(onnx->input_shape.dims[0], 1), info->channels,
                                         info->height, info->width);
@@ -186,7 +185,8 @@ static kiln_status read_model(kiln_model *model, const kiln_model_options *optio
     kiln_onnx_metadata metadata;
     KILN_TRY(kiln_onnx_read_metadata(onnx->proto, &onnx->arena, &metadata, err));
     KILN_TRY(kiln_onnx_link(
-        onnx, metadata.output == KILN_ONNX_SUPPRESSED_BOXES ? KILN_ONNX_PREDICTIONS : NULL, err));
+        onnx, metadata.output == KILN_ONNX_SUPPRESSED_BOXES ? KILN_ONNX_PREDICTIONS : nullptr,
+        err));
     KILN_TRY(read_input(onnx, err));
     KILN_TRY(choose_size(model, options, &metadata, err));
     KILN_TRY(survey(model, options, &metadata, err));

@@ -57,7 +57,7 @@ static void take_constant(lowering *l, tensor *result, const kiln_view *view)
 static void evaluate(lowering *l, tensor *results, size_t count)
 {
     kiln_graph *g = l->g;
-    kiln_arena scratch = {0};
+    kiln_arena scratch = {};
     kiln_view *views = kiln_arena_take(&scratch, g->values.count, sizeof *views);
     if (!views) kiln_graph_fail(g, KILN_NO_MEMORY, "out of host memory");
     for (size_t i = 0; views && i < g->inputs.count; i++)
@@ -160,7 +160,7 @@ static void fill_params(lowering *l)
         const kiln_view param = kiln_params_view(params, params->host, (int)i);
         kiln_view_copy(&param, &l->param_values.items[i]);
     }
-    kiln_params_changed(params, NULL);
+    kiln_params_changed(params, nullptr);
 }
 
 static void lower_all(lowering *l, bool fills_params, kiln_value input, kiln_built *out)

@@ -59,7 +59,7 @@ float kiln_onnx_float(lowering *l, const char *name, float fallback);
 
 /* The place of a string attribute among `words`, which end with NULL; the first is the default. */
 int kiln_onnx_word(lowering *l, const char *name, const char *const *words);
-#define KILN_ONNX_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define KILN_ONNX_WORDS(...) ((const char *const[]){__VA_ARGS__, nullptr})
 
 /* Numbers that are an attribute in some opsets and a constant operand in others. Pass NULL or -1
  * for the one that does not exist. */

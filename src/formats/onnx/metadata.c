@@ -31,7 +31,7 @@ static const char *value_of(const Onnx__ModelProto *proto, const char *key)
 
 static bool read_preprocessing(const char *text, kiln_preprocessing *out)
 {
-    json_t *json = json_loads(text, 0, NULL);
+    json_t *json = json_loads(text, 0, nullptr);
     const char *fit, *resampling;
     double mean[3], deviation[3];
     bool sound =
@@ -55,7 +55,7 @@ static bool read_preprocessing(const char *text, kiln_preprocessing *out)
 
 static bool read_beta(const char *text, float *out)
 {
-    json_t *json = json_loads(text, JSON_DECODE_ANY, NULL);
+    json_t *json = json_loads(text, JSON_DECODE_ANY, nullptr);
     *out = json_is_number(json) ? (float)json_number_value(json) : NAN;
     json_decref(json);
     return *out >= 0;
@@ -63,7 +63,7 @@ static bool read_beta(const char *text, float *out)
 
 static void read_size(const char *text, kiln_onnx_metadata *out)
 {
-    json_t *json = json_loads(text, 0, NULL);
+    json_t *json = json_loads(text, 0, nullptr);
     if (json_unpack(json, "[ii!]", &out->height, &out->width)) out->height = out->width = 0;
     json_decref(json);
 }
@@ -76,7 +76,7 @@ static kiln_status unreadable(const char *key, kiln_error *err)
 kiln_status kiln_onnx_read_metadata(const Onnx__ModelProto *proto, kiln_arena *arena,
                                     kiln_onnx_metadata *out, kiln_error *err)
 {
-    *out = (kiln_onnx_metadata){0};
+    *out = (kiln_onnx_metadata){};
     const int output = PLACE_AMONG(kiln_onnx_text(value_of(proto, "kiln.output")), outputs);
     if (output < 0) return unreadable("kiln.output", err);
     out->output = output;
@@ -102,7 +102,7 @@ kiln_status kiln_onnx_read_metadata(const Onnx__ModelProto *proto, kiln_arena *a
 static bool add_entry(Onnx__ModelProto *proto, kiln_arena *arena, const char *key, json_t *json)
 {
     const size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(FLOAT_DIGITS);
-    const size_t length = json_dumpb(json, NULL, 0, flags);
+    const size_t length = json_dumpb(json, nullptr, 0, flags);
     char *text = kiln_arena_take(arena, length + 1, 1);
     Onnx__StringStringEntryProto *entry = kiln_arena_take(arena, 1, sizeof *entry);
     const bool made = length && text && entry;
@@ -137,7 +137,7 @@ static json_t *names_json(const kiln_model_info *info)
     for (int i = 0; i < info->classes; i++) {
         if (json_array_append_new(names, json_string(info->names[i])) == 0) continue;
         json_decref(names);
-        return NULL;
+        return nullptr;
     }
     return names;
 }

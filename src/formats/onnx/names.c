@@ -46,7 +46,8 @@ static bool restate(const char **text, char *out)
 /* `name` has room for the whole text, and `literal` for twice that. */
 static bool read_name(const char **text, char *literal, char *name)
 {
-    json_t *string = restate(text, literal) ? json_loads(literal, JSON_DECODE_ANY, NULL) : NULL;
+    json_t *string =
+        restate(text, literal) ? json_loads(literal, JSON_DECODE_ANY, nullptr) : nullptr;
     if (!string) return false;
     stpcpy(name, json_string_value(string));
     json_decref(string);

@@ -27,7 +27,7 @@ bool kiln_onnx_require_shape(lowering *l, const kiln_shape *shape)
 
 tensor kiln_onnx_operand(const lowering *l, int operand)
 {
-    if (operand < 0 || operand >= l->operands) return (tensor){0};
+    if (operand < 0 || operand >= l->operands) return (tensor){};
     return l->tensors[l->onnx->uses.items[l->first_use + operand].tensor];
 }
 
@@ -142,7 +142,7 @@ kiln_value kiln_onnx_reshape(kiln_graph *g, kiln_value x, kiln_shape shape)
 
 tensor kiln_onnx_shaped(lowering *l, kiln_value value, kiln_shape shape)
 {
-    if (!kiln_onnx_require_shape(l, &shape)) return (tensor){0};
+    if (!kiln_onnx_require_shape(l, &shape)) return (tensor){};
     return (tensor){kiln_onnx_operand(l, 0).type, shape,
                     kiln_onnx_reshape(l->g, value, kiln_onnx_with_axis(shape))};
 }
@@ -152,7 +152,7 @@ tensor kiln_onnx_result(lowering *l, kiln_value value)
     bool scalars = true;
     for (int i = 0; i < l->operands; i++)
         scalars &= !kiln_onnx_operand(l, i).shape.rank;
-    return kiln_onnx_shaped(l, value, scalars ? (kiln_shape){0} : kiln_shape_of(l->g, value));
+    return kiln_onnx_shaped(l, value, scalars ? (kiln_shape){} : kiln_shape_of(l->g, value));
 }
 
 void kiln_onnx_set_result(lowering *l, int number, tensor result)
@@ -162,10 +162,10 @@ void kiln_onnx_set_result(lowering *l, int number, tensor result)
 
 tensor kiln_onnx_new_constant(lowering *l, int type, kiln_shape shape, double **values)
 {
-    *values = NULL;
+    *values = nullptr;
     if (!kiln_onnx_require_shape(l, &shape) ||
         !kiln_onnx_spend(l, (double)kiln_shape_count(&shape)))
-        return (tensor){0};
+        return (tensor){};
     *values = kiln_arena_take(&l->arena, kiln_shape_count(&shape), sizeof **values);
     if (!*values) return (tensor){.value = no_memory(l)};
     return (tensor){type, shape, .data = *values, KILN_F64};
@@ -201,5 +201,5 @@ kiln_shape kiln_onnx_broadcast(lowering *l, kiln_shape a, kiln_shape b)
                      "shapes %s and %s do not match", kiln_shape_print(&a).text,
                      kiln_shape_print(&b).text);
     }
-    return kiln_onnx_require_shape(l, &shape) ? shape : (kiln_shape){0};
+    return kiln_onnx_require_shape(l, &shape) ? shape : (kiln_shape){};
 }

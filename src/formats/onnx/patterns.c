@@ -7,7 +7,7 @@
 static const kiln_node *made_by(const kiln_graph *g, kiln_value value, kiln_op_id op)
 {
     const kiln_node *source = kiln_producer(g, value);
-    return source && source->op == op ? source : NULL;
+    return source && source->op == op ? source : nullptr;
 }
 
 static bool is_near(double a, double b)
@@ -18,7 +18,7 @@ static bool is_near(double a, double b)
 kiln_value kiln_onnx_activate(kiln_graph *g, kiln_value x, kiln_activation f)
 {
     const kiln_node *before = made_by(g, x, KILN_OP_ACTIVATION);
-    const kiln_activation first = before ? before->attr.activation : (kiln_activation){0};
+    const kiln_activation first = before ? before->attr.activation : (kiln_activation){};
     if (before && f.kind == KILN_AFFINE && first.kind == KILN_AFFINE && first.beta == 0 &&
         isnormal(f.alpha * first.alpha))
         return kiln_affine(g, before->in[0], f.alpha * first.alpha, f.beta);

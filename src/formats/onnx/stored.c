@@ -12,7 +12,7 @@ static bool read_count(const Onnx__TensorProto *proto, const char *key, int64_t 
     if (!text) return true;
     const size_t digits = strspn(text, "0123456789");
     if (!digits || digits > 18 || text[digits]) return false;
-    *out = strtoll(text, NULL, 10);
+    *out = strtoll(text, nullptr, 10);
     return true;
 }
 

@@ -65,9 +65,8 @@ static void transpose_shape(kiln_graph *g, kiln_call *call)
         check_epilogue(g, call);
 }
 
-static void filter_grad_shape(kiln_graph *g, kiln_call *call)
+static void filter_grad_shape(kiln_graph *, kiln_call *call)
 {
-    (void)g;
     const kiln_conv_attr *attr = &call->attr.conv;
     if (call->out[0].dtype != KILN_F64) call->out[0].dtype = KILN_F32;
     call->out[0].shape =

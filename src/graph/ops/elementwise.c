@@ -105,9 +105,8 @@ static void binary_gradient(kiln_graph *g, kiln_backward *b)
     }
 }
 
-static void fill_shape(kiln_graph *g, kiln_call *call)
+static void fill_shape(kiln_graph *, kiln_call *call)
 {
-    (void)g;
     call->out[0] = kiln_result(call->attr.result.dtype, call->attr.result.shape);
 }
 

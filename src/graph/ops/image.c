@@ -48,9 +48,8 @@ static int64_t pixels(const kiln_call *call)
     return kiln_pixels(call->out);
 }
 
-static void draw_shape(kiln_graph *g, kiln_call *call)
+static void draw_shape(kiln_graph *, kiln_call *call)
 {
-    (void)g;
     const kiln_image_attr *a = &call->attr.image;
     call->out[0] = kiln_result(KILN_U8, KILN_SHAPE(a->batch, sizeof(kiln_scene)));
     call->out[1] = kiln_result(KILN_I32, KILN_SHAPE(a->batch, a->augmentation.max_boxes, 5));

@@ -106,7 +106,7 @@ static void transpose_shape(kiln_graph *g, kiln_call *call)
 
 static void transpose_gradient(kiln_graph *g, kiln_backward *b)
 {
-    int inverse[KILN_MAX_RANK] = {0};
+    int inverse[KILN_MAX_RANK] = {};
     for (int axis = 0; axis < kiln_shape_of(g, b->dy).rank; axis++)
         inverse[b->node.attr.order[axis]] = axis;
     b->dx[0] = kiln_transpose(g, b->dy, inverse);

@@ -33,9 +33,8 @@ static void norm_shape(kiln_graph *g, kiln_call *call)
     kiln_require_like(g, &call->in[KILN_NORM_RESIDUAL], &call->in[0]);
 }
 
-static void fold_shape(kiln_graph *g, kiln_call *call)
+static void fold_shape(kiln_graph *, kiln_call *call)
 {
-    (void)g;
     call->out[0] = call->out[1] = call->in[KILN_NORM_GAMMA];
 }
 

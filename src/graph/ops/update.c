@@ -7,7 +7,7 @@ static void shape(kiln_graph *g, kiln_call *call)
 {
     for (int i = KILN_UPDATE_WEIGHTS; i <= KILN_UPDATE_SQUARES; i++)
         kiln_require_like(g, &call->in[i], &call->in[KILN_UPDATE_GRADIENTS]);
-    call->out[0] = (kiln_view){0};
+    call->out[0] = (kiln_view){};
 }
 
 static int64_t items(const kiln_call *call)

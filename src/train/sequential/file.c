@@ -26,13 +26,13 @@ static json_t *description_of(const kiln_sequential *model)
                              "sample", sample, "layers", layers);
     if (!failures) return root;
     json_decref(root);
-    return NULL;
+    return nullptr;
 }
 
 static json_t *description_in(const kiln_safetensors *file)
 {
     const char *text = kiln_safetensors_metadata(file, KEY);
-    return text ? json_loads(text, 0, NULL) : NULL;
+    return text ? json_loads(text, 0, nullptr) : nullptr;
 }
 
 kiln_status kiln_sequential_write(kiln_sequential *model, const char *path, kiln_run_state state,
@@ -55,7 +55,7 @@ kiln_status kiln_sequential_write(kiln_sequential *model, const char *path, kiln
 
 kiln_status kiln_sequential_save(kiln_sequential *model, const char *path, kiln_error *err)
 {
-    return kiln_sequential_write(model, path, (kiln_run_state){0},
+    return kiln_sequential_write(model, path, (kiln_run_state){},
                                  &(kiln_optimiser){&model->params, model->device}, err);
 }
 
@@ -114,17 +114,17 @@ static kiln_status create_described(json_t *description, kiln_device *device, ki
 kiln_status kiln_sequential_load(const char *path, kiln_device *device, kiln_sequential **out,
                                  kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_safetensors *file;
     KILN_TRY(kiln_safetensors_open(path, &file, err));
     json_t *description = description_in(file);
     kiln_status status = create_described(description, device, out, err);
-    if (!status) status = kiln_sequential_restore(*out, file, &(kiln_run_state){0}, err);
+    if (!status) status = kiln_sequential_restore(*out, file, &(kiln_run_state){}, err);
     json_decref(description);
     kiln_safetensors_close(file);
     if (!status) return KILN_OK;
     kiln_error_prefix(err, "%s: ", path);
     kiln_sequential_free(*out);
-    *out = NULL;
+    *out = nullptr;
     return status;
 }

@@ -52,7 +52,7 @@ static kiln_status restore(fit *f, const kiln_safetensors *file, kiln_error *err
     const double rate = kiln_parse_number(plateau, &rest);
     if (f->options.schedule.policy == KILN_RATE_PLATEAU) f->schedule.learning_rate = rate;
     f->plateau.best = kiln_parse_number(rest, &rest);
-    f->plateau.waited = (int)fmin(fmax(kiln_parse_number(rest, NULL), 0), f->done.epoch);
+    f->plateau.waited = (int)fmin(fmax(kiln_parse_number(rest, nullptr), 0), f->done.epoch);
     return kiln_checkpoint_restore_optimiser(file, kiln_sweep_optimiser(f->training), err);
 }
 

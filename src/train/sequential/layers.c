@@ -56,9 +56,8 @@ static kiln_value conv(walk *w, const kiln_layer_spec *spec, kiln_value x)
                   KILN_MAX(spec->groups, 1));
 }
 
-static kiln_value batch_norm(walk *w, const kiln_layer_spec *spec, kiln_value x)
+static kiln_value batch_norm(walk *w, const kiln_layer_spec *, kiln_value x)
 {
-    (void)spec;
     const kiln_shape shape = KILN_SHAPE(kiln_dim(w->g, x, 1));
     const kiln_value gamma = parameter(w, "gamma", KILN_PARAM_OFFSET, shape);
     const kiln_value beta = parameter(w, "beta", KILN_PARAM_OFFSET, shape);
@@ -104,15 +103,13 @@ static kiln_value dropout(walk *w, const kiln_layer_spec *spec, kiln_value x)
     return w->controls ? kiln_dropout(w->g, x, w->controls, spec->value, w->g->layer) : x;
 }
 
-static kiln_value gelu(walk *w, const kiln_layer_spec *spec, kiln_value x)
+static kiln_value gelu(walk *w, const kiln_layer_spec *, kiln_value x)
 {
-    (void)spec;
     return kiln_evaluate_function(w->g, KILN_GELU, x);
 }
 
-static kiln_value softmax(walk *w, const kiln_layer_spec *spec, kiln_value x)
+static kiln_value softmax(walk *w, const kiln_layer_spec *, kiln_value x)
 {
-    (void)spec;
     return kiln_softmax(w->g, x, 1);
 }
 
@@ -219,7 +216,7 @@ kiln_status kiln_sequential_lay_out(kiln_sequential *model, kiln_error *err)
 void kiln_sequential_build(const kiln_sequential *model, kiln_graph *g,
                            const kiln_build_request *request, kiln_built *out)
 {
-    *out = (kiln_built){0};
+    *out = (kiln_built){};
     out->output =
         walk_layers(model, &(walk){g, .controls = request->controls, .built = out}, request->input);
 }

@@ -68,11 +68,12 @@ static const char *objection(kiln_loss loss, double target, int64_t classes)
     switch (loss) {
     case KILN_CROSS_ENTROPY:
         return target >= 0 && target < (double)classes && target == floor(target)
-                   ? NULL
+                   ? nullptr
                    : "is not the number, from 0, of one of the model's outputs";
-    case KILN_BINARY_CROSS_ENTROPY: return target >= 0 && target <= 1 ? NULL : "is not from 0 to 1";
-    case KILN_HINGE: return fabs(target) == 1 ? NULL : "is neither -1 nor 1";
-    default: return isfinite(target) ? NULL : "is not finite";
+    case KILN_BINARY_CROSS_ENTROPY:
+        return target >= 0 && target <= 1 ? nullptr : "is not from 0 to 1";
+    case KILN_HINGE: return fabs(target) == 1 ? nullptr : "is neither -1 nor 1";
+    default: return isfinite(target) ? nullptr : "is not finite";
     }
 }
 

@@ -53,7 +53,7 @@ kiln_status kiln_sequential_create(kiln_device *device, kiln_dtype dtype, kiln_s
                                    const kiln_layer_spec *layers, int count, uint64_t seed,
                                    kiln_sequential **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     if (dtype != KILN_F32 && dtype != KILN_F64)
         return kiln_fail(err, KILN_INVALID, "a model's type is f32 or f64");
     if (sample.rank != 1 && sample.rank != 3)

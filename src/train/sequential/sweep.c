@@ -15,11 +15,11 @@ enum { IN_PICKS, IN_CONTROLS, IN_SAMPLES, IN_TARGETS, IN_CLASSES };
 
 /* What goes to the device before a step, and the sums that come back after it. */
 typedef struct exchange {
-    _Alignas(16) double losses;
-    _Alignas(16) double hits;
-    _Alignas(16) kiln_controls controls;
+    alignas(16) double losses;
+    alignas(16) double hits;
+    alignas(16) kiln_controls controls;
     kiln_descent descent;
-    _Alignas(16) int32_t picks[];
+    alignas(16) int32_t picks[];
 } exchange;
 
 struct kiln_sweep {
@@ -43,7 +43,7 @@ static exchange *exchange_of(const kiln_sweep *s, int step)
 
 static kiln_shape without_ones(const int64_t *dims, int rank)
 {
-    kiln_shape shape = {0};
+    kiln_shape shape = {};
     for (int axis = 0; axis < rank; axis++)
         if (dims[axis] != 1) shape.dims[shape.rank++] = dims[axis];
     return shape;
@@ -152,7 +152,7 @@ static kiln_status make_plan(kiln_sweep *s, int batch, kiln_plan **out, kiln_err
     kiln_plan_options options = {KILN_F32, learns, s->options.tuning};
     if (learns && model->params.dtype == KILN_F32)
         KILN_TRY(kiln_device_dtype(model->device, s->options.precision, true, &options.dtype, err));
-    kiln_delivery d = {0};
+    kiln_delivery d = {};
     kiln_graph *g = &d.g;
     kiln_graph_init(g);
     const kiln_value picks = kiln_graph_input(g, KILN_I32, KILN_SHAPE(own));
@@ -228,7 +228,7 @@ static kiln_status set_up(kiln_sweep *s, kiln_examples examples, kiln_error *err
         const kiln_optimiser_kind kind = {KILN_OP_DESCEND, s->options.optimiser.method != KILN_SGD};
         KILN_TRY(kiln_optimiser_init(&s->optimiser, &s->model->params, device, kind,
                                      &((exchange *)s->on_device.data)->descent, err));
-        KILN_TRY(kiln_optimiser_expect_ranks(&s->optimiser, s->options.ranks, NULL, err));
+        KILN_TRY(kiln_optimiser_expect_ranks(&s->optimiser, s->options.ranks, nullptr, err));
     }
     KILN_TRY(make_plan(s, s->batch, &s->plans[0], err));
     const int rest = s->samples % s->batch;
@@ -245,7 +245,7 @@ kiln_status kiln_sweep_create(kiln_sequential *model, kiln_sweep_purpose purpose
     const kiln_status status = set_up(*out, examples, err);
     if (status) {
         kiln_sweep_free(*out);
-        *out = NULL;
+        *out = nullptr;
     }
     return status;
 }
@@ -328,7 +328,7 @@ kiln_status kiln_sweep_run(kiln_sweep *s, int epoch, kiln_metrics *out, kiln_err
         KILN_TRY(queue_step(s, epoch, step, err));
     KILN_TRY(kiln_device_finish(s->model->device, err));
     if (s->purpose == KILN_TO_PREDICT) return KILN_OK;
-    double sums[2] = {0};
+    double sums[2] = {};
     for (int step = 0; step < s->steps; step++) {
         sums[0] += exchange_of(s, step)->losses;
         sums[1] += exchange_of(s, step)->hits;
@@ -342,11 +342,11 @@ kiln_status kiln_sweep_run(kiln_sweep *s, int epoch, kiln_metrics *out, kiln_err
 kiln_status kiln_sequential_predict(kiln_sequential *model, const kiln_tensor *inputs, int batch,
                                     kiln_tensor **out, kiln_error *err)
 {
-    *out = NULL;
+    *out = nullptr;
     kiln_sweep *s;
     KILN_TRY(kiln_sweep_create(model, KILN_TO_PREDICT, (kiln_examples){inputs},
                                &(kiln_fit_options){.batch = batch}, &s, err));
-    kiln_status status = kiln_sweep_run(s, 0, &(kiln_metrics){0}, err);
+    kiln_status status = kiln_sweep_run(s, 0, &(kiln_metrics){}, err);
     if (!status) status = kiln_tensor_share(s->predictions, s->predictions->view, out, err);
     kiln_sweep_free(s);
     return status;

@@ -1,5 +1,5 @@
 # A user's project, which builds SOURCE against an installed Kiln.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(Consumer LANGUAGES C)
 
 find_package(Kiln 0.1 REQUIRED)

@@ -108,9 +108,8 @@ static float *address(const job *j, const kiln_view *view, int number, int64_t r
            column * j->walk.steps[0][number];
 }
 
-static void run_task(const void *argument, int64_t index, int worker)
+static void run_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const kiln_call *call = j->call;
     const int64_t *steps = j->walk.steps[0], length = j->walk.dims[0],
@@ -118,10 +117,10 @@ static void run_task(const void *argument, int64_t index, int worker)
     int64_t left = KILN_MIN(TASK_ELEMENTS, j->walk.count - first), row = first / length,
             column = first % length;
     const bool streams = steps[0] == 1 && kiln_is_streamed(j->walk.count);
-    _Alignas(vec) float spare[3][RUN];
+    alignas(vec) float spare[3][RUN];
     while (left) {
         const int64_t count = KILN_MIN(KILN_MIN(left, length - column), RUN);
-        const float *in[2] = {0};
+        const float *in[2] = {};
         for (int i = 0; i < 2 && kiln_present(&call->in[i]); i++)
             in[i] = kiln_run_of(address(j, &call->in[i], 1 + i, row, column), steps[1 + i], count,
                                 spare[1 + i]);
@@ -139,16 +138,14 @@ static void run_task(const void *argument, int64_t index, int worker)
     kiln_end_stream();
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (all_f32(call) && (call->op != KILN_OP_FUNCTION || call->attr.function != KILN_ERF))
         kiln_offer(offers, (kiln_tactic){.cost = SWEEP_COST});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const kiln_call *call = &launch->call;
     const kiln_view views[] = {call->out[0], call->in[0], call->in[1]};
     const job j = {call, kiln_walk_of(&views->shape, views, KILN_LENGTH(views))};
@@ -160,4 +157,4 @@ const kiln_kernel VARIANT(kiln_arithmetic) = {
     "sweep",
     KILN_OP_BIT(ACTIVATION) | KILN_OP_BIT(ACTIVATION_GRAD) | KILN_OP_BIT(BINARY) |
         KILN_OP_BIT(FUNCTION) | KILN_OP_BIT(FILL),
-    offer, NULL, run};
+    offer, nullptr, run};

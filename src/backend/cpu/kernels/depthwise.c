@@ -111,7 +111,7 @@ static void visit(const job *j, int k, int first, int end)
     const kiln_window w = c->window;
     for (; first < end; first++)
         for (int n = first / c->y.height, y = first % c->y.height, x = 0; x < c->y.width; x++) {
-            vec sum = {0};
+            vec sum = {};
             const float *tap = j->filters + k;
             for (int r = 0; r < w.size[0]; r++) {
                 const float *row = input_row(j, n, y, r) + k;
@@ -150,9 +150,8 @@ static band_function *function_for(const kiln_window *w)
     return slides_along ? slides[size][stride - 1] : visit;
 }
 
-static void run_task(const void *argument, int64_t index, int worker)
+static void run_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const int64_t rows = (int64_t)j->c.batch * j->c.y.height;
     const int64_t pairs = KILN_CEIL_DIV(rows, MOST_LINES);
@@ -163,13 +162,12 @@ static void run_task(const void *argument, int64_t index, int worker)
         function(j, k, first, end);
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     kiln_convolution phases[KILN_MAX_PHASES];
     const int count = kiln_convolutions_of(call, phases);
     if (!count || !all_f32(call) || kiln_present(&call->out[1])) return;
-    kiln_tactic tactic = {0};
+    kiln_tactic tactic = {};
     for (int i = 0; i < count; i++) {
         const kiln_convolution *c = &phases[i];
         if (c->depth != 1 || c->count != 1) return;
@@ -194,9 +192,8 @@ static int jobs_of(const kiln_launch *launch, job *jobs)
     return count;
 }
 
-static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status pack(void *, const kiln_launch *launch, kiln_error *)
 {
-    (void)cpu, (void)err;
     job jobs[KILN_MAX_PHASES];
     for (int i = 0, count = jobs_of(launch, jobs); i < count; i++) {
         const kiln_convolution *c = &jobs[i].c;
@@ -209,9 +206,8 @@ static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *err)
     return KILN_OK;
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     job jobs[KILN_MAX_PHASES];
     for (int i = 0, count = jobs_of(launch, jobs); i < count; i++) {
         job *j = &jobs[i];

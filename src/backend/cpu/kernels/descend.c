@@ -30,9 +30,8 @@ HOT void descend_block(const kiln_call *call, bool has_squares, int64_t block)
     }
 }
 
-static void run_task(const void *job, int64_t index, int worker)
+static void run_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const int64_t end = KILN_MIN((index + 1) * TASK_BLOCKS, call->in[0].shape.dims[0]);
     for (int64_t block = index * TASK_BLOCKS; block < end; block++)
@@ -42,18 +41,17 @@ static void run_task(const void *job, int64_t index, int worker)
             descend_block(call, false, block);
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
-    if (call->in[KILN_UPDATE_WEIGHTS].dtype == KILN_F32) kiln_offer(offers, (kiln_tactic){0});
+    if (call->in[KILN_UPDATE_WEIGHTS].dtype == KILN_F32) kiln_offer(offers, (kiln_tactic){});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     kiln_cpu_parallel(cpu, run_task, &launch->call,
                       KILN_CEIL_DIV(launch->call.in[0].shape.dims[0], TASK_BLOCKS));
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_descend_blocks) = {"vector", KILN_OP_BIT(DESCEND), offer, NULL, run};
+const kiln_kernel VARIANT(kiln_descend_blocks) = {"vector", KILN_OP_BIT(DESCEND), offer, nullptr,
+                                                  run};

@@ -23,7 +23,7 @@ typedef struct job {
 typedef struct desk {
     int block, count;
     kiln_target targets[MOST_PIXELS];
-    _Alignas(64) float sums[MOST_PIXELS * PANEL];
+    alignas(64) float sums[MOST_PIXELS * PANEL];
     const float *rows[]; /* and after them the copies of rows that cross the map's edge */
 } desk;
 
@@ -85,9 +85,8 @@ static float *panel_of(const job *j, int group, int first)
            ((size_t)group * padded(j->c.count) + first) * j->segments * j->depth;
 }
 
-static void pack_panel(const void *argument, int64_t index, int worker)
+static void pack_panel(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const kiln_convolution *c = &j->c;
     const int group = (int)(index / j->panels), first = (int)(index % j->panels) * PANEL;
@@ -172,8 +171,8 @@ static void run_task(const void *argument, int64_t index, int worker)
     const float *beyond[] = {d->rows[j->segments * d->count - 1], d->targets[d->count - 1].y};
     kiln_multiply(&(kiln_product){
         d->rows, d->count, j->segments, j->depth, (int64_t)group * c->depth, 1, filters, width,
-        d->sums, .next_b = last ? NULL : filters + (size_t)width * j->segments * j->depth,
-        panel < 2 ? beyond[panel] : NULL, &j->epilogue, d->targets, group * c->count + first,
+        d->sums, .next_b = last ? nullptr : filters + (size_t)width * j->segments * j->depth,
+        panel < 2 ? beyond[panel] : nullptr, &j->epilogue, d->targets, group * c->count + first,
         channels});
 }
 
@@ -182,7 +181,7 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     kiln_convolution phases[KILN_MAX_PHASES];
     const int count = kiln_convolutions_of(call, phases);
     if (!count || !all_f32(call) || kiln_present(&call->out[1])) return;
-    kiln_tactic tactic = {0};
+    kiln_tactic tactic = {};
     for (int i = 0; i < count; i++) {
         const job j = job_of(&phases[i], kiln_cpu_threads(cpu));
         tactic.scratch_bytes =
@@ -216,16 +215,14 @@ static void each_phase(kiln_cpu *cpu, const kiln_launch *launch, bool packing)
     }
 }
 
-static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     each_phase(cpu, launch, true);
     return KILN_OK;
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     each_phase(cpu, launch, false);
     return KILN_OK;
 }

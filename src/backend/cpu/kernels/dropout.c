@@ -3,9 +3,8 @@
 
 #include "graph/ops/elementwise.h"
 
-static __attribute__((flatten)) void run_task(const void *job, int64_t index, int worker)
+static __attribute__((flatten)) void run_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const kiln_view *x = call->in, *y = call->out;
     const int64_t *dims = y->shape.dims, n = index / dims[2], row = index % dims[2];
@@ -24,25 +23,24 @@ static __attribute__((flatten)) void run_task(const void *job, int64_t index, in
             }
             ivec mask;
             memcpy(&mask, drops, sizeof mask);
-            store_some(to + k, choose(mask, (vec){0}, load(from + k) / kept), dims[1] - k);
+            store_some(to + k, choose(mask, (vec){}, load(from + k) / kept), dims[1] - k);
         }
     }
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (call->in[0].dtype == KILN_F32 && call->out[0].dtype == KILN_F32 &&
         call->out[0].shape.rank == 4)
-        kiln_offer(offers, (kiln_tactic){0});
+        kiln_offer(offers, (kiln_tactic){});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const int64_t *dims = launch->call.out[0].shape.dims;
     kiln_cpu_parallel(cpu, run_task, &launch->call, dims[0] * dims[2]);
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_dropout_rows) = {"vector", KILN_OP_BIT(DROPOUT), offer, NULL, run};
+const kiln_kernel VARIANT(kiln_dropout_rows) = {"vector", KILN_OP_BIT(DROPOUT), offer, nullptr,
+                                                run};

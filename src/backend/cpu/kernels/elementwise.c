@@ -45,18 +45,16 @@ static kiln_activation activation_of(const kiln_call *call)
     return activates ? call->attr.activation : (kiln_activation){KILN_LINEAR};
 }
 
-static void run_task(const void *job, int64_t index, int worker)
+static void run_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const int64_t height = call->out[0].shape.dims[2];
     const kiln_activation f = activation_of(call);
     WITH_ACTIVATION(f, sweep, call, index / height, index % height)
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (!all_f32(call) || call->out[0].shape.rank != 4 ||
         (call->op == KILN_OP_BINARY && call->attr.binary > KILN_MULTIPLY))
         return;
@@ -69,9 +67,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     kiln_offer(offers, (kiln_tactic){.cost = wastes_lanes ? 2 * SWEEP_COST : 0});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const int64_t *dims = launch->call.out[0].shape.dims;
     kiln_cpu_parallel(cpu, run_task, &launch->call, dims[0] * dims[2]);
     return KILN_OK;
@@ -81,4 +78,4 @@ const kiln_kernel VARIANT(kiln_elementwise) = {
     "vector",
     KILN_OP_BIT(ACTIVATION) | KILN_OP_BIT(ACTIVATION_GRAD) | KILN_OP_BIT(BINARY) |
         KILN_OP_BIT(COPY) | KILN_OP_BIT(UPSAMPLE),
-    offer, NULL, run};
+    offer, nullptr, run};

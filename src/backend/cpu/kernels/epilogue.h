@@ -70,7 +70,7 @@ void kiln_activate_vectors(const kiln_activation *f, vec *values, int count);
 HOT vec leak(vec x, vec slope)
 {
 #ifdef __AVX512F__
-    return _mm512_mask_mul_ps(x, _mm512_cmp_ps_mask(x, (vec){0}, _CMP_LT_OQ), x, slope);
+    return _mm512_mask_mul_ps(x, _mm512_cmp_ps_mask(x, (vec){}, _CMP_LT_OQ), x, slope);
 #elif defined(__AVX2__)
     return _mm256_blendv_ps(x, x * slope, x);
 #else

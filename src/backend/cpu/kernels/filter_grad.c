@@ -101,9 +101,9 @@ static void copy_patch(const kiln_map *map, int n, int top, int left, int rows, 
                 (unsigned)y < (unsigned)map->height && (unsigned)x < (unsigned)map->width;
             const float *from = inside ? (const float *)map->data + n * map->image + y * map->row +
                                              x * map->pixel + first
-                                       : NULL;
+                                       : nullptr;
             for (int k = 0; k < channels; k += LANES)
-                store(out + k, from ? load(from + k) : (vec){0});
+                store(out + k, from ? load(from + k) : (vec){});
         }
 }
 
@@ -120,7 +120,7 @@ static void add_depthwise_band(const job *j, const float *x, const float *dy, in
     const size_t step = (size_t)j->window.stride[1] * PANEL;
     for (int tap = 0; tap < j->taps; tap++)
         for (int k = 0; k < width; k += LANES) {
-            vec even = load(sums + (size_t)tap * width + k), odd = {0};
+            vec even = load(sums + (size_t)tap * width + k), odd = {};
             for (int row = 0; row < rows; row++) {
                 const float *a = x + tap_offset(j, row, tap) + k,
                             *b = dy + (size_t)row * j->dy.width * width + k;
@@ -232,9 +232,8 @@ static void winograd_task(const void *argument, int64_t index, int worker)
 }
 
 /* Adds up a piece's splits, and turns it from tap, channel, filter to the filters' own order. */
-static void collect_task(const void *argument, int64_t index, int worker)
+static void collect_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const piece p = piece_of(j, index);
     const int width = padded(p.filters), channels = j->depthwise ? 1 : p.channels;
@@ -271,9 +270,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     }
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     job j = job_of(&launch->call, launch->tactic.config[0]);
     j.scratch = launch->scratch;
     kiln_cpu_parallel(cpu, j.winograd ? winograd_task : sum_task, &j, pieces(&j) * j.splits);
@@ -281,5 +279,5 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_filter_grad) = {"banded", KILN_OP_BIT(CONV_FILTER_GRAD), offer, NULL,
-                                               run};
+const kiln_kernel VARIANT(kiln_filter_grad) = {"banded", KILN_OP_BIT(CONV_FILTER_GRAD), offer,
+                                               nullptr, run};

@@ -14,9 +14,8 @@ static void widen(float *restrict to, const uint8_t *restrict from, int64_t coun
         to[i] = from[i];
 }
 
-static void run_task(const void *job, int64_t index, int worker)
+static void run_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const kiln_view *x = call->in, *y = call->out;
     const int64_t count = y->strides[0], first = index * slabs_in_task(y);
@@ -34,26 +33,24 @@ static void run_task(const void *job, int64_t index, int worker)
 
 static bool has_no_gaps(const kiln_view *view)
 {
-    const kiln_view native = kiln_view_native(NULL, view->dtype, &view->shape, 0);
+    const kiln_view native = kiln_view_native(nullptr, view->dtype, &view->shape, 0);
     return memcmp(view->strides, native.strides, view->shape.rank * sizeof *view->strides) == 0;
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     const kiln_view *x = call->in, *y = call->out;
     if (call->attr.gather.axis == 0 && (x->dtype == KILN_F32 || x->dtype == KILN_U8) &&
         y->dtype == KILN_F32 && has_no_gaps(x) && has_no_gaps(y))
         kiln_offer(offers, (kiln_tactic){.cost = SWEEP_COST});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const kiln_view *y = launch->call.out;
     kiln_cpu_parallel(cpu, run_task, &launch->call,
                       KILN_CEIL_DIV(y->shape.dims[0], slabs_in_task(y)));
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_slabs) = {"slabs", KILN_OP_BIT(GATHER), offer, NULL, run};
+const kiln_kernel VARIANT(kiln_slabs) = {"slabs", KILN_OP_BIT(GATHER), offer, nullptr, run};

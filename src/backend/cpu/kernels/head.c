@@ -4,9 +4,8 @@
 
 #include "math/head.h"
 
-static void run_row(const void *job, int64_t row, int worker)
+static void run_row(const void *job, int64_t row, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const kiln_head *head = &call->attr.yolo.head;
     const int64_t channels = call->in->shape.dims[1], columns = call->in->shape.dims[3];
@@ -25,20 +24,18 @@ static void run_row(const void *job, int64_t row, int worker)
     }
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (call->attr.yolo.head.kind == KILN_HEAD_YOLO && !call->attr.yolo.head.softmax &&
         all_f32(call))
-        kiln_offer(offers, (kiln_tactic){0});
+        kiln_offer(offers, (kiln_tactic){});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const int64_t *dims = launch->call.in->shape.dims;
     kiln_cpu_parallel(cpu, run_row, &launch->call, dims[0] * dims[2]);
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_head_rows) = {"head", KILN_OP_BIT(HEAD_OUTPUT), offer, NULL, run};
+const kiln_kernel VARIANT(kiln_head_rows) = {"head", KILN_OP_BIT(HEAD_OUTPUT), offer, nullptr, run};

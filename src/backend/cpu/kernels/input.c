@@ -25,7 +25,7 @@ static float filter_down(const kiln_frame *frame, kiln_footprint down, int first
 
 static kiln_rgb filter_across(kiln_footprint across, const float *columns, float column_weights)
 {
-    kiln_rgb sum = {0};
+    kiln_rgb sum = {};
     float weights = 0;
     for (int tap = 0; tap < across.count; tap++, columns += 3) {
         const float weight = kiln_tap_weight(across, tap);
@@ -146,9 +146,8 @@ static void paint_run(const uint8_t *frames, const kiln_layer layer, int y, int 
     }
 }
 
-static void run_task(const void *job, int64_t index, int worker)
+static void run_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_launch *launch = job;
     const kiln_call *call = &launch->call;
     const int image = launch->first_image + (int)(index / call->out[0].shape.dims[2]),
@@ -175,21 +174,19 @@ static void run_task(const void *job, int64_t index, int worker)
     }
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (call->attr.image.channels == 3 && call->out[0].dtype == KILN_F32)
         kiln_offer(offers,
                    (kiln_tactic){.cost = (float)kiln_pixels(call->out) / PIXELS_PER_MICROSECOND});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const int64_t *dims = launch->call.out[0].shape.dims;
     kiln_cpu_parallel(cpu, run_task, launch, dims[0] * dims[2]);
     return KILN_OK;
 }
 
 const kiln_kernel VARIANT(kiln_input) = {"rows", KILN_OP_BIT(RESAMPLE) | KILN_OP_BIT(AUGMENT_PAINT),
-                                         offer, NULL, run};
+                                         offer, nullptr, run};

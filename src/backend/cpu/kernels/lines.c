@@ -104,7 +104,7 @@ static void run_task(const void *argument, int64_t index, int worker)
     const int64_t count = j->along.count, *steps = j->along.steps[0],
                   first = index * j->lines_per_task;
     float *spare[VIEWS];
-    const float *in[VIEWS] = {0};
+    const float *in[VIEWS] = {};
     for (int v = 0; v < VIEWS; v++) {
         spare[v] = j->spare + (worker * VIEWS + v) * j->spare_floats;
         if (v >= GAMMA && kiln_present(&call->in[v - 1]))
@@ -146,9 +146,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     kiln_offer(offers, (kiln_tactic){.scratch_bytes = floats * sizeof(float), .cost = SWEEP_COST});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     job j = job_of(&launch->call);
     j.spare = launch->scratch;
     kiln_cpu_parallel(cpu, run_task, &j, KILN_CEIL_DIV(j.across.count, j.lines_per_task));
@@ -158,4 +157,4 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
 const kiln_kernel VARIANT(kiln_line_ops) = {"lines",
                                             KILN_OP_BIT(SOFTMAX) | KILN_OP_BIT(LOG_SOFTMAX) |
                                                 KILN_OP_BIT(LAYER_NORM) | KILN_OP_BIT(LRN),
-                                            offer, NULL, run};
+                                            offer, nullptr, run};

@@ -6,28 +6,25 @@
 /* Enough pieces to share out, whether an item is one element or one channel. */
 enum { REFERENCE_TASKS = 64 };
 
-static void reference_task(const void *job, int64_t index, int worker)
+static void reference_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     kiln_reference(call, call->items * index / REFERENCE_TASKS,
                    call->items * (index + 1) / REFERENCE_TASKS);
 }
 
-static kiln_status run_reference(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run_reference(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     kiln_cpu_parallel(cpu, reference_task, &launch->call, REFERENCE_TASKS);
     return KILN_OK;
 }
 
-static void offer_reference(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer_reference(void *, const kiln_call *, kiln_offers *offers)
 {
-    (void)cpu, (void)call;
     kiln_offer(offers, (kiln_tactic){.cost = KILN_LAST_RESORT});
 }
 
-static const kiln_kernel reference = {"reference", UINT64_MAX, offer_reference, NULL,
+static const kiln_kernel reference = {"reference", UINT64_MAX, offer_reference, nullptr,
                                       run_reference};
 
 // clang-format off
@@ -40,4 +37,4 @@ static const kiln_kernel reference = {"reference", UINT64_MAX, offer_reference, 
 #define ADDRESS(name) &VARIANT(kiln_##name),
 KERNELS(DECLARE)
 
-const kiln_kernel *const VARIANT(kiln_kernels)[] = {&reference, KERNELS(ADDRESS) NULL};
+const kiln_kernel *const VARIANT(kiln_kernels)[] = {&reference, KERNELS(ADDRESS) nullptr};

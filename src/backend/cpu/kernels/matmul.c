@@ -33,7 +33,7 @@ static int64_t matrices_in(const kiln_view *view)
 /* Where matrix number `number` of a view starts. */
 static kiln_index start_of(const kiln_view *view, int64_t number)
 {
-    kiln_index at = {{0}};
+    kiln_index at = {{}};
     for (int axis = view->shape.rank - 3; axis >= 0; number /= view->shape.dims[axis--])
         at.at[axis] = number % view->shape.dims[axis];
     return at;
@@ -65,9 +65,8 @@ static float *panel_of(const job *j, int64_t matrix, int64_t column)
     return (float *)j->launch->packed + (matrix * padded(j->columns) + column) * j->depth;
 }
 
-static void pack_task(const void *argument, int64_t index, int worker)
+static void pack_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const kiln_call *call = &j->launch->call;
     const int64_t matrix = index / j->panels, column = index % j->panels * PANEL;
@@ -89,9 +88,8 @@ static kiln_matrix straightened(const job *j, int64_t matrix, int64_t row)
                          j->depth, 1};
 }
 
-static void straighten_task(const void *argument, int64_t index, int worker)
+static void straighten_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const kiln_call *call = &j->launch->call;
     const int64_t matrix = index / j->blocks, row = index % j->blocks * BLOCK;
@@ -100,9 +98,8 @@ static void straighten_task(const void *argument, int64_t index, int worker)
                      KILN_MIN(BLOCK, j->rows - row), j->depth);
 }
 
-static void multiply_task(const void *argument, int64_t index, int worker)
+static void multiply_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const kiln_call *call = &j->launch->call;
     const kiln_view *y = call->out;
@@ -116,7 +113,7 @@ static void multiply_task(const void *argument, int64_t index, int worker)
     const float *rows[BLOCK];
     for (int r = 0; r < height; r++)
         rows[r] = a.data + r * a.row;
-    _Alignas(vec) float sums[BLOCK * PANEL];
+    alignas(vec) float sums[BLOCK * PANEL];
     kiln_multiply(&(kiln_product){.rows = rows,
                                   .row_count = height,
                                   .segments = 1,
@@ -131,11 +128,10 @@ static void multiply_task(const void *argument, int64_t index, int worker)
                      (kiln_matrix){sums, padded(width), 1}, height, width);
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (!all_f32(call)) return;
-    const job j = job_of(call, NULL);
+    const job j = job_of(call, nullptr);
     kiln_offer(offers, (kiln_tactic){.scratch_bytes = has_strided_rows(call)
                                                           ? kiln_count(&call->in[A]) * sizeof(float)
                                                           : 0,
@@ -143,17 +139,15 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
                                                      j.depth * sizeof(float)});
 }
 
-static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const job j = job_of(&launch->call, launch);
     kiln_cpu_parallel(cpu, pack_task, &j, matrices_in(&launch->call.in[B]) * j.panels);
     return KILN_OK;
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const kiln_call *call = &launch->call;
     const job j = job_of(call, launch);
     if (has_strided_rows(call))

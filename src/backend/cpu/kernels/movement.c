@@ -19,9 +19,8 @@ static kiln_matrix tile_of(const job *j, int view, int64_t plane, int64_t row, i
                          s->steps[0][view], kiln_is_streamed(s->count)};
 }
 
-static void run_task(const void *argument, int64_t index, int worker)
+static void run_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     for (int64_t t = index * j->tiles_per_task;
          t < KILN_MIN((index + 1) * j->tiles_per_task, j->count); t++) {
@@ -49,17 +48,16 @@ static void copy(kiln_cpu *cpu, kiln_view to, kiln_view from)
     kiln_cpu_parallel(cpu, run_task, &j, KILN_CEIL_DIV(j.count, j.tiles_per_task));
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (all_f32(call))
-        kiln_offer(offers, (kiln_tactic){.scratch_bytes = kiln_moves_of(call, NULL).scratch_bytes,
-                                         .cost = SWEEP_COST});
+        kiln_offer(offers,
+                   (kiln_tactic){.scratch_bytes = kiln_moves_of(call, nullptr).scratch_bytes,
+                                 .cost = SWEEP_COST});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     float zero = 0;
     const kiln_moves moves = kiln_moves_of(&launch->call, launch->scratch);
     for (int i = 0; i < moves.count; i++)
@@ -68,4 +66,4 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_movement) = {"tiles", KILN_MOVEMENTS, offer, NULL, run};
+const kiln_kernel VARIANT(kiln_movement) = {"tiles", KILN_MOVEMENTS, offer, nullptr, run};

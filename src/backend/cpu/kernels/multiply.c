@@ -15,7 +15,7 @@ HOT void tile(const kiln_product *p, int top, const int height, const int vector
     vec sums[MOST_SUMS];
     float *c = p->c + (ptrdiff_t)top * vectors * LANES;
     UNROLLED_FOR (int i = 0; i < height * vectors; i++)
-        sums[i] = p->accumulate ? load(c + (ptrdiff_t)i * LANES) : (vec){0};
+        sums[i] = p->accumulate ? load(c + (ptrdiff_t)i * LANES) : (vec){};
 
     const float *b = p->b;
     const int64_t step = p->step;
@@ -89,7 +89,7 @@ DEFINE_TILES(4)
 static void sweep(const kiln_product *chunk)
 {
     static void (*const tiles[])(const kiln_product *, int, int,
-                                 const fetcher *) = {NULL, tiles_1, tiles_2, tiles_3, tiles_4};
+                                 const fetcher *) = {nullptr, tiles_1, tiles_2, tiles_3, tiles_4};
     static const int tallest_tiles[] = {0, TALLEST(1), TALLEST(2), TALLEST(3), TALLEST(4)};
     const int vectors = chunk->width / LANES, tallest = tallest_tiles[vectors];
     const int count = KILN_CEIL_DIV(chunk->row_count, tallest);
@@ -127,7 +127,7 @@ void kiln_multiply(const kiln_product *p)
             chunk.offset = p->offset + d * p->step;
             const float *after = chunk.b + (int64_t)chunk.segments * chunk.depth * p->width;
             chunk.next_b = after == end ? p->next_b : after;
-            chunk.epilogue = after == end ? p->epilogue : NULL;
+            chunk.epilogue = after == end ? p->epilogue : nullptr;
             sweep(&chunk);
             chunk.b = after;
             if (chunk.next_rows)

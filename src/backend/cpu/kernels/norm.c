@@ -22,7 +22,7 @@ HOT void sweep(kiln_activation f, const job *j, int64_t first, int64_t end)
         for (int k = 0; k < local.channels; k += LANES) {
             const vec value = load(pixel_of(&x, pixel) + k), scale = load(local.scale + k);
             const vec z = scale * value + load(local.shift + k);
-            const vec second = adds ? load(pixel_of(&other, pixel) + k) : (vec){0};
+            const vec second = adds ? load(pixel_of(&other, pixel) + k) : (vec){};
             const vec result = backward ? scale * second * slope_of(f, z) +
                                               load(local.through_x + k) * value +
                                               load(local.constant + k)
@@ -31,25 +31,22 @@ HOT void sweep(kiln_activation f, const job *j, int64_t first, int64_t end)
         }
 }
 
-static void run_task(const void *argument, int64_t index, int worker)
+static void run_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     WITH_ACTIVATION(j->call->attr.norm.activation, sweep, j, index * j->block,
                     KILN_MIN((index + 1) * j->block, j->pixels))
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (all_f32(call))
         kiln_offer(offers, (kiln_tactic){.scratch_bytes = 4 * sizeof(float) *
                                                           padded(call->in[0].shape.dims[1])});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const kiln_call *call = &launch->call;
     const int channels = (int)call->in[0].shape.dims[1];
     const size_t width = padded(channels);
@@ -76,4 +73,4 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
 }
 
 const kiln_kernel VARIANT(kiln_norm) = {"vector", KILN_OP_BIT(BATCH_NORM) | KILN_OP_BIT(NORM_GRAD),
-                                        offer, NULL, run};
+                                        offer, nullptr, run};

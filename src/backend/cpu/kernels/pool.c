@@ -56,7 +56,7 @@ HOT void pool_window(const kiln_call *call, const bool maximum, const bool remem
     vec results[TOGETHER];
     ivec place[TOGETHER];
     UNROLLED_FOR (int v = 0; v < vectors; v++)
-        results[v] = splat(maximum ? -INFINITY : 0), place[v] = (ivec){0};
+        results[v] = splat(maximum ? -INFINITY : 0), place[v] = (ivec){};
     for (int r = rows.first; r < rows.end; r++)
         for (int s = columns.first; s < columns.end; s++) {
             const float *from =
@@ -94,7 +94,7 @@ HOT void pool_row(const kiln_call *call, const bool maximum, const bool remember
         float *out = (float *)y.data + kiln_offset4(&y, n, 0, i, j);
         for (int64_t k = 0; k < channels; k += k + many <= channels ? many : LANES) {
             uint8_t *to =
-                remembers ? (uint8_t *)places.data + kiln_offset4(&places, n, k, i, j) : NULL;
+                remembers ? (uint8_t *)places.data + kiln_offset4(&places, n, k, i, j) : nullptr;
             if (k + many <= channels)
                 pool_window(call, maximum, remembers, TOGETHER, corner + k, rows, columns, out + k,
                             to, many);
@@ -105,9 +105,8 @@ HOT void pool_row(const kiln_call *call, const bool maximum, const bool remember
     }
 }
 
-static void pool_task(const void *job, int64_t index, int worker)
+static void pool_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const int64_t n = index / call->out[0].shape.dims[2], i = index % call->out[0].shape.dims[2];
     if (kiln_present(&call->out[1]))
@@ -119,9 +118,8 @@ static void pool_task(const void *job, int64_t index, int worker)
 }
 
 /* One row of dx, from every window that covers it. */
-static void gradient_task(const void *job, int64_t index, int worker)
+static void gradient_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const kiln_view dy = call->in[0], places = call->in[1], dx = call->out[0];
     const kiln_window w = call->attr.pool.window;
@@ -140,7 +138,7 @@ static void gradient_task(const void *job, int64_t index, int worker)
             for (int64_t k = 0; k < channels; k += LANES) {
                 const vec value =
                     share * load((const float *)dy.data + kiln_offset4(&dy, n, k, i, j));
-                bvec bytes = {0};
+                bvec bytes = {};
                 if (kind == KILN_MAXIMUM)
                     memcpy(&bytes, (const uint8_t *)places.data + kiln_offset4(&places, n, k, i, j),
                            LANES);
@@ -148,7 +146,7 @@ static void gradient_task(const void *job, int64_t index, int worker)
                 for (int s = columns.first; s < columns.end; s++) {
                     float *to = out + (columns.origin + s) * dx.strides[3] + k;
                     const vec part = kind == KILN_MAXIMUM
-                                         ? choose(place == r * w.size[1] + s, value, (vec){0})
+                                         ? choose(place == r * w.size[1] + s, value, (vec){})
                                          : value;
                     store_some(to, load(to) + part, channels - k);
                 }
@@ -157,19 +155,17 @@ static void gradient_task(const void *job, int64_t index, int worker)
     }
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     const kiln_window *w = &call->attr.pool.window;
     const kiln_view *places = call->op == KILN_OP_POOL ? &call->out[1] : &call->in[1];
     if (call->in[0].dtype == KILN_F32 && call->out[0].dtype == KILN_F32 && w->dilation[0] == 1 &&
         w->dilation[1] == 1 && (!kiln_present(places) || places->dtype == KILN_U8))
-        kiln_offer(offers, (kiln_tactic){0});
+        kiln_offer(offers, (kiln_tactic){});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const kiln_call *call = &launch->call;
     kiln_cpu_parallel(cpu, call->op == KILN_OP_POOL ? pool_task : gradient_task, call,
                       call->out[0].shape.dims[0] * call->out[0].shape.dims[2]);
@@ -177,4 +173,4 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
 }
 
 const kiln_kernel VARIANT(kiln_pool) = {"vector", KILN_OP_BIT(POOL) | KILN_OP_BIT(POOL_GRAD), offer,
-                                        NULL, run};
+                                        nullptr, run};

@@ -20,9 +20,8 @@ static void make_gaussian(const kiln_random_attr *attr, const uint32_t *words, f
     }
 }
 
-static void run_task(const void *job, int64_t index, int worker)
+static void run_task(const void *job, int64_t index, int)
 {
-    (void)worker;
     const kiln_call *call = job;
     const kiln_random_attr attr = call->attr.random;
     const int64_t end = KILN_MIN((index + 1) * TASK_ELEMENTS, kiln_count(call->out));
@@ -45,18 +44,16 @@ static void run_task(const void *job, int64_t index, int worker)
     }
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
-    if (all_f32(call) && kiln_view_is_dense(call->out)) kiln_offer(offers, (kiln_tactic){0});
+    if (all_f32(call) && kiln_view_is_dense(call->out)) kiln_offer(offers, (kiln_tactic){});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     kiln_cpu_parallel(cpu, run_task, &launch->call,
                       KILN_CEIL_DIV(kiln_count(launch->call.out), TASK_ELEMENTS));
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_philox) = {"philox", KILN_OP_BIT(RANDOM), offer, NULL, run};
+const kiln_kernel VARIANT(kiln_philox) = {"philox", KILN_OP_BIT(RANDOM), offer, nullptr, run};

@@ -96,9 +96,8 @@ HOT void reduce_line(bool maximum, const job *j, int64_t line)
         store_result(j, outer, k + i, totals[i]);
 }
 
-static void run_task(const void *argument, int64_t index, int worker)
+static void run_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const int64_t first = index * j->lines_per_task;
     for (int64_t line = first; line < KILN_MIN(first + j->lines_per_task, j->lines); line++)
@@ -108,9 +107,8 @@ static void run_task(const void *argument, int64_t index, int worker)
             reduce_line(false, j, line);
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     const job j = job_of(call);
     if (!all_f32(call) || j.walk.steps[0][X] != 1 || j.outer * j.inner != kiln_count(call->out) ||
         j.walk.steps[j.axis][Y])
@@ -119,9 +117,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
     kiln_offer(offers, (kiln_tactic){.scratch_bytes = partial, .cost = SWEEP_COST});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const bool maximum = launch->call.attr.reduce.kind == KILN_MAXIMUM;
     job j = job_of(&launch->call);
     j.partial = launch->scratch;
@@ -137,4 +134,5 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
     return KILN_OK;
 }
 
-const kiln_kernel VARIANT(kiln_reduce_pieces) = {"pieces", KILN_OP_BIT(REDUCE), offer, NULL, run};
+const kiln_kernel VARIANT(kiln_reduce_pieces) = {"pieces", KILN_OP_BIT(REDUCE), offer, nullptr,
+                                                 run};

@@ -33,7 +33,7 @@ HOT void sum_piece(kiln_activation f, const job *j, int64_t first, int64_t end, 
         for (int k = 0; k < j->width; k += LANES) {
             const vec centre = load(j->centre + k), scale = load(j->scale + k),
                       shift = load(j->shift + k);
-            vec plain = {0}, weighted = {0};
+            vec plain = {}, weighted = {};
             for (int64_t pixel = first; pixel < KILN_MIN(first + RUN, end); pixel++) {
                 const vec value = load(pixel_of(&x, pixel) + k);
                 const vec u =
@@ -47,9 +47,8 @@ HOT void sum_piece(kiln_activation f, const job *j, int64_t first, int64_t end, 
         }
 }
 
-static void run_task(const void *argument, int64_t index, int worker)
+static void run_task(const void *argument, int64_t index, int)
 {
-    (void)worker;
     const job *j = argument;
     const int64_t base = index / j->pieces * j->pixels, piece = index % j->pieces;
     float *out = j->partial + 2 * index * j->width;
@@ -82,9 +81,8 @@ static void conclude(const job *j, int64_t result, int k)
     }
 }
 
-static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
+static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    (void)cpu;
     if (!all_f32(call) || call->in[0].shape.rank != 4) return;
     if (call->op == KILN_OP_REDUCE &&
         (call->attr.reduce.kind == KILN_MAXIMUM || (call->attr.reduce.axes | 1) != 0xd))
@@ -94,9 +92,8 @@ static void offer(void *cpu, const kiln_call *call, kiln_offers *offers)
                                          (3 + 2 * j.results * j.pieces) * j.width * sizeof(float)});
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const kiln_call *call = &launch->call;
     const int channels = (int)call->in[0].shape.dims[1];
     job j = job_of(call);
@@ -120,5 +117,5 @@ static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
 }
 
 const kiln_kernel VARIANT(kiln_sums) = {
-    "vector", KILN_OP_BIT(MOMENTS) | KILN_OP_BIT(NORM_SUMS) | KILN_OP_BIT(REDUCE), offer, NULL,
+    "vector", KILN_OP_BIT(MOMENTS) | KILN_OP_BIT(NORM_SUMS) | KILN_OP_BIT(REDUCE), offer, nullptr,
     run};

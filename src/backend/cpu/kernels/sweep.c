@@ -23,7 +23,7 @@ static kiln_matrix from_corner(kiln_matrix m, int64_t row, int64_t column)
  * two apart would not stay in the cache together. The sides are multiples of 4. */
 static void transpose_tile(kiln_matrix to, kiln_matrix from, int64_t rows, int64_t columns)
 {
-    _Alignas(vec) float turned[TILE * TILE];
+    alignas(vec) float turned[TILE * TILE];
     for (int64_t c = 0; to.streamed && c < columns; c++)
         for (int64_t r = 0; r < rows; r += 16)
             __builtin_prefetch(from_corner(from, r, c).data, 0, 2);

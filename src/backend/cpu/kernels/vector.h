@@ -53,7 +53,7 @@ HOT float exp_inline(float x)
 
 HOT vec splat(float value)
 {
-    return value - (vec){0};
+    return value - (vec){};
 }
 
 /* May read past the end of an array, as every allocation allows. */

@@ -88,7 +88,7 @@ HOT void pack_panel(const job *j, const int side, int first)
     const int width = padded(KILN_MIN(PANEL, c->count - first)), together = ASIDE / PANEL;
     const int points = taps_of(side) * taps_of(side), step = ASIDE + 16;
     float *panel = filters_at(j, first, width, 0);
-    _Alignas(64) float aside[FOUR_OF_SIX * FOUR_OF_SIX * (ASIDE + 16)];
+    alignas(64) float aside[FOUR_OF_SIX * FOUR_OF_SIX * (ASIDE + 16)];
     for (int start = 0; start < c->depth; start += together) {
         const int channels = KILN_MIN(together, c->depth - start);
         for (int k = 0; k < width; k += LANES) {
@@ -171,9 +171,8 @@ HOT void transform_output(const job *j, const int side, int tile, int count, con
      : (j)->side == FOUR_OF_NINE ? function(j, FOUR_OF_NINE, __VA_ARGS__)                          \
                                  : function(j, TWO_OF_FOUR, __VA_ARGS__))
 
-static void pack_task(const void *argument, int64_t panel, int worker)
+static void pack_task(const void *argument, int64_t panel, int)
 {
-    (void)worker;
     WITH_SIDE(pack_panel, (const job *)argument, (int)panel * PANEL);
 }
 
@@ -182,9 +181,8 @@ static void input_of_tiles(const job *j, int tile, int count, float *block_input
     WITH_SIDE(transform_input, j, tile, count, block_input + (size_t)(tile % j->block) * j->pitch);
 }
 
-static void shared_input_task(const void *argument, int64_t tile, int worker)
+static void shared_input_task(const void *argument, int64_t tile, int)
 {
-    (void)worker;
     const job *j = argument;
     input_of_tiles(j, (int)tile, 1, j->scratch + tile / j->block * j->points * j->input_step);
 }
@@ -203,10 +201,10 @@ static const float *piece_ahead(const job *j, int start, int count, int product)
     const kiln_map *x = &j->c.x, *y = &j->c.y;
     const int64_t tile = start + j->across, fetched = (int64_t)product * count * j->c.depth;
     const int64_t input = count * j->input_per_tile;
-    if (tile >= j->tiles) return NULL;
+    if (tile >= j->tiles) return nullptr;
     if (fetched < input)
         return (const float *)x->data + (tile * j->input_per_tile + input + x->row + fetched);
-    if (fetched - input >= count * j->output_per_tile) return NULL;
+    if (fetched - input >= count * j->output_per_tile) return nullptr;
     return (const float *)y->data + (tile * j->output_per_tile + fetched - input);
 }
 
@@ -238,7 +236,7 @@ static void multiply_needed(kiln_product product, const uint64_t *needs, int poi
         kept -= needed;
         for (int k = 0; k < width; k += LANES)
             store(product.c + count * width + k,
-                  needed ? load(product.c + kept * width + k) : (vec){0});
+                  needed ? load(product.c + kept * width + k) : (vec){});
     }
 }
 
@@ -332,18 +330,16 @@ static job job_for(kiln_cpu *cpu, const kiln_launch *launch)
     return j;
 }
 
-static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status pack(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const job j = job_for(cpu, launch);
     kiln_pack_bias(&j.c, j.bias);
     kiln_cpu_parallel(cpu, pack_task, &j, j.panels);
     return KILN_OK;
 }
 
-static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *err)
+static kiln_status run(void *cpu, const kiln_launch *launch, kiln_error *)
 {
-    (void)err;
     const job j = job_for(cpu, launch);
     for (int worker = 0; worker < kiln_cpu_threads(cpu); worker++)
         *(int *)desk_of(&j, worker) = -1;

@@ -182,11 +182,13 @@ typedef struct tile_shape {
 } tile_shape;
 
 #define SHAPE(groups, tall, filters, depth, resident)                                              \
-    {                                                                                              \
-        groups, groups *tall * 64, filters, depth, resident,                                       \
-            convolve<half, groups, tall, filters, depth, resident>,                                \
-            convolve<bfloat, groups, tall, filters, depth, resident>                               \
-    }
+    {groups,                                                                                       \
+     groups * tall * 64,                                                                           \
+     filters,                                                                                      \
+     depth,                                                                                        \
+     resident,                                                                                     \
+     convolve<half, groups, tall, filters, depth, resident>,                                       \
+     convolve<bfloat, groups, tall, filters, depth, resident>}
 
 static const tile_shape shapes[] = {
     SHAPE(1, 1, 32, 64, 4),  SHAPE(1, 1, 64, 64, 4),  SHAPE(1, 1, 128, 64, 2),

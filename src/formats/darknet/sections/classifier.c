@@ -24,7 +24,7 @@ static kiln_built_classes *start_ending(kiln_layer *layer)
                            kiln_section_kind_of(cfg, layer->number)->lower == kiln_lower_softmax &&
                            kiln_section_kind_of(cfg, layer->number + 1)->lower == kiln_lower_cost;
     if (after && !then_cost)
-        kiln_key_obstacle(layer->keys, NULL, "can be trained only at the end of a classifier");
+        kiln_key_obstacle(layer->keys, nullptr, "can be trained only at the end of a classifier");
     const int64_t count = layer->channels * layer->height * layer->width;
     const kiln_value scores =
         kiln_reshape(layer->g, layer->x, KILN_SHAPE(layer->batch, count, 1, 1));
@@ -77,7 +77,7 @@ kiln_value kiln_lower_cost(kiln_layer *layer)
     ending->loss.cost_scale = (float)kiln_key_real(keys, "scale", 1, 0, FLT_MAX);
     kiln_keys_without_effect(keys, KILN_WORDS("ratio"));
     if (layer->height * layer->width > 1)
-        kiln_key_obstacle(keys, NULL,
+        kiln_key_obstacle(keys, nullptr,
                           "compares a map of %lldx%lld, but labels are classes or boxes",
                           (long long)layer->width, (long long)layer->height);
     return layer->x;

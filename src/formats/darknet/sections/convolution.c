@@ -119,11 +119,11 @@ kiln_value kiln_lower_convolutional(kiln_layer *layer)
     if (layer->owner != layer->number) kiln_layer_describe(layer, "shares %d", layer->owner);
 
     const int offset = offset_param(layer, outputs, normalised);
-    const norm_params norm = normalised ? norm_params_of(layer, outputs) : (norm_params){0};
+    const norm_params norm = normalised ? norm_params_of(layer, outputs) : (norm_params){};
     const int filters = kiln_layer_param(
         layer, "filters", KILN_SHAPE(outputs, layer->channels / groups, size, size), block);
     const kiln_value y =
-        convolve(layer, filters, offset, normalised ? &norm : NULL, window, groups);
+        convolve(layer, filters, offset, normalised ? &norm : nullptr, window, groups);
     return kiln_layer_antialias(layer, &stride, kiln_layer_activate(layer, activation, y));
 }
 
@@ -141,9 +141,9 @@ kiln_value kiln_lower_connected(kiln_layer *layer)
     const int filters = kiln_layer_param(
         layer, "filters", KILN_SHAPE(outputs, layer->channels, layer->height, layer->width),
         (kiln_block){KILN_BLOCK_FILTERS, KILN_OUTPUTS_LAST_IF_OLD});
-    const norm_params norm = normalised ? norm_params_of(layer, outputs) : (norm_params){0};
+    const norm_params norm = normalised ? norm_params_of(layer, outputs) : (norm_params){};
     const kiln_window window = {{(int)layer->height, (int)layer->width}, {1, 1}, {1, 1}};
-    const kiln_value y = convolve(layer, filters, offset, normalised ? &norm : NULL, window, 1);
+    const kiln_value y = convolve(layer, filters, offset, normalised ? &norm : nullptr, window, 1);
     return kiln_layer_activate(layer, activation, y);
 }
 

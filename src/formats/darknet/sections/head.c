@@ -55,7 +55,7 @@ static kiln_yolo_loss read_loss(kiln_keys *keys)
                                         [KILN_SQUARED_ERROR] = "mse"};
     const kiln_words losses = KILN_WORDS_OF(kinds);
     const kiln_words overlaps = {kinds, KILN_SQUARED_ERROR, sizeof kinds[0]};
-    kiln_yolo_loss loss = {0};
+    kiln_yolo_loss loss = {};
     loss.ignore_thresh = read_weight(keys, "ignore_thresh", 0.5);
     loss.truth_thresh = read_weight(keys, "truth_thresh", 1);
     loss.iou_thresh = read_weight(keys, "iou_thresh", 1);
@@ -128,7 +128,7 @@ static kiln_value wrong_channels(kiln_layer *layer, const kiln_head *head, int n
         kiln_format(cure, sizeof cure, "; set filters=%d at line %d", needed,
                     filters ? filters->line : before->line);
     }
-    return kiln_layer_fail(layer, NULL,
+    return kiln_layer_fail(layer, nullptr,
                            "needs %d anchors x (%d + %d classes) = %d channels, but gets %lld%s",
                            head->slots, kiln_channel_of(head, KILN_FIELD_CLASSES), head->classes,
                            needed, (long long)layer->channels, cure);
@@ -148,7 +148,7 @@ static kiln_value add_head(kiln_layer *layer, kiln_built_head *built)
         return kiln_layer_fail(layer, "classes", "has %d classes, but the head at layer %d has %d",
                                head->classes, all->heads[0].layer, all->heads[0].head.classes);
     if (all->head_count == KILN_MAX_HEADS)
-        kiln_key_fail(layer->keys, NULL, KILN_UNSUPPORTED, "is past Kiln's limit of %d heads",
+        kiln_key_fail(layer->keys, nullptr, KILN_UNSUPPORTED, "is past Kiln's limit of %d heads",
                       KILN_MAX_HEADS);
     if (objectness_prior > 0 && !kiln_follows_convolution(layer->keys->cfg, layer->number))
         return kiln_layer_fail(layer, "objectness_prior",

@@ -147,7 +147,7 @@ kiln_value kiln_lower_shortcut(kiln_layer *layer)
 static kiln_value gate(kiln_layer *layer, unsigned spread, const char *rule)
 {
     const kiln_named_activation *activation = kiln_read_activation(layer, "linear");
-    source from = {0};
+    source from = {};
     if (!read_sources(layer, "from", &from, 1)) return KILN_NONE;
     const source previous = previous_of(layer);
     for (int axis = 1; axis < 4; axis++)

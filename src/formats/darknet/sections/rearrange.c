@@ -68,7 +68,7 @@ static void read_random_crop(kiln_layer *layer, int width, int height, bool adju
     crop.exposure = (float)kiln_key_real(keys, "exposure", 1, 0, FLT_MAX);
     crop.shift = (float)kiln_key_real(keys, "shift", 0, 0, FLT_MAX) / (adjusts ? 2.f : 1.f);
     if (layer->number || layer->model->info.is_detector) {
-        kiln_key_obstacle(keys, NULL, "can be trained only as the first layer of a classifier");
+        kiln_key_obstacle(keys, nullptr, "can be trained only as the first layer of a classifier");
     } else if (layer->surveyed) {
         layer->surveyed->recipe.augmentation.crop = crop;
         layer->surveyed->recipe.augmentation.flip |= flip;
@@ -83,8 +83,8 @@ kiln_value kiln_lower_crop(kiln_layer *layer)
     const bool adjusts = !kiln_key_flag(keys, "noadjust", false);
     read_random_crop(layer, width, height, adjusts);
     if (height > layer->height || width > layer->width)
-        return kiln_layer_fail(layer, NULL, "cannot take %dx%d from an input of %lldx%lld", width,
-                               height, (long long)layer->width, (long long)layer->height);
+        return kiln_layer_fail(layer, nullptr, "cannot take %dx%d from an input of %lldx%lld",
+                               width, height, (long long)layer->width, (long long)layer->height);
     kiln_layer_describe(layer, "%dx%d", width, height);
     kiln_graph *g = layer->g;
     const kiln_value rows = kiln_slice(g, layer->x, 2, (layer->height - height) / 2, height);

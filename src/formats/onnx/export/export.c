@@ -162,7 +162,7 @@ static kiln_status check_request(const kiln_model *model, const kiln_detect_opti
 kiln_status kiln_model_export(kiln_model *model, const char *path,
                               const kiln_export_options *options, kiln_error *err)
 {
-    const kiln_export_options chosen = options ? *options : (kiln_export_options){0};
+    const kiln_export_options chosen = options ? *options : (kiln_export_options){};
     KILN_TRY(check_request(model, chosen.nms, err));
     KILN_TRY(kiln_params_fetch(&model->params, err));
     kiln_onnx_trace smaller, larger;

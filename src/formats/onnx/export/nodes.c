@@ -205,7 +205,7 @@ static const char *matmul(writer *w, const kiln_node *node)
 
 static const char *reduce(writer *w, const kiln_node *node)
 {
-    kiln_shape axes = {0};
+    kiln_shape axes = {};
     for (int axis = 0; axis < KILN_MAX_RANK; axis++)
         if (node->attr.reduce.axes >> axis & 1) axes.dims[axes.rank++] = axis;
     const char *x = operand(w, node, 0);

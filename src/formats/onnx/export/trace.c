@@ -9,7 +9,7 @@ kiln_value kiln_onnx_trace_constant(kiln_onnx_trace *trace, kiln_shape shape, fl
     kiln_graph *g = &trace->g;
     const kiln_value value = kiln_keep_wide(g, kiln_graph_input(g, KILN_F32, shape));
     *values =
-        value ? kiln_arena_take(&trace->arena, kiln_shape_count(&shape), sizeof **values) : NULL;
+        value ? kiln_arena_take(&trace->arena, kiln_shape_count(&shape), sizeof **values) : nullptr;
     if (!*values || !KILN_PUSH(trace->constants, kiln_view_dense(*values, KILN_F32, &shape)))
         return kiln_graph_fail(g, KILN_NO_MEMORY, "out of host memory");
     return value;
@@ -71,12 +71,12 @@ void kiln_onnx_trace_model(const kiln_model *model, int64_t batch, kiln_onnx_tra
 {
     const kiln_model_info *info = &model->info;
     kiln_graph *g = &out->g;
-    *out = (kiln_onnx_trace){0};
+    *out = (kiln_onnx_trace){};
     kiln_graph_init(g);
     const kiln_shape shape = KILN_SHAPE(batch, info->channels, info->height, info->width);
     kiln_built built;
     const kiln_build_request request = {kiln_graph_input(g, KILN_F32, shape)};
-    if (!kiln_model_build(model, g, &request, &built, NULL)) choose_outputs(out, info, &built);
+    if (!kiln_model_build(model, g, &request, &built, nullptr)) choose_outputs(out, info, &built);
     kiln_built_release(&built);
     kiln_graph_tidy(g);
     restate_nodes(out);
@@ -88,5 +88,5 @@ void kiln_onnx_trace_release(kiln_onnx_trace *trace)
     kiln_graph_release(&trace->g);
     kiln_arena_release(&trace->arena);
     free(trace->constants.items);
-    *trace = (kiln_onnx_trace){0};
+    *trace = (kiln_onnx_trace){};
 }

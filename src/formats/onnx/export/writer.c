@@ -13,7 +13,7 @@ static void no_memory(writer *w)
 
 void *kiln_onnx_take(writer *w, size_t count, size_t item_size)
 {
-    void *memory = w->g->status ? NULL : kiln_arena_take(&w->arena, count, item_size);
+    void *memory = w->g->status ? nullptr : kiln_arena_take(&w->arena, count, item_size);
     if (!memory) no_memory(w);
     return memory;
 }
@@ -49,7 +49,7 @@ const char *kiln_onnx_emit(writer *w, const char *op, const char *const *inputs,
 
 static Onnx__NodeProto *last_node(const writer *w)
 {
-    return w->g->status ? NULL : w->nodes.items[w->nodes.count - 1];
+    return w->g->status ? nullptr : w->nodes.items[w->nodes.count - 1];
 }
 
 const char *kiln_onnx_second_result(writer *w)
@@ -189,7 +189,7 @@ Onnx__ValueInfoProto *kiln_onnx_declare(writer *w, const char *name, kiln_shape 
         Onnx__TensorShapeProto shape;
         Onnx__TensorShapeProto__Dimension dims[KILN_MAX_RANK], *list[KILN_MAX_RANK];
     } *d = kiln_onnx_take(w, 1, sizeof *d);
-    if (!d) return NULL;
+    if (!d) return nullptr;
     onnx__value_info_proto__init(&d->info);
     onnx__type_proto__init(&d->type);
     onnx__type_proto__tensor__init(&d->tensor);

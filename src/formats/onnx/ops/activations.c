@@ -142,5 +142,5 @@ const kiln_onnx_op kiln_onnx_activations[] = {
     {"Sqrt", function, KILN_ONNX_FOLDS, 1, KILN_SQUARE_ROOT},
     {"Swish", swish, KILN_ONNX_FOLDS, 1, KILN_SWISH},
     {"Tanh", hyperbolic_tangent, KILN_ONNX_FOLDS, 1, KILN_TANH},
-    {NULL},
+    {nullptr},
 };

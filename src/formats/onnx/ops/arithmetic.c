@@ -81,5 +81,5 @@ const kiln_onnx_op kiln_onnx_arithmetic[] = {
     {"PRelu", binary, KILN_ONNX_FOLDS, 2, KILN_PRELU},
     {"Sub", binary, KILN_ONNX_FOLDS, 2, KILN_SUBTRACT},
     {"Sum", variadic, KILN_ONNX_FOLDS, 1, KILN_ADD},
-    {NULL},
+    {nullptr},
 };

@@ -18,7 +18,7 @@ static tensor constant_of_shape(lowering *l)
     const Onnx__AttributeProto *value = kiln_onnx_attribute(l, "value");
     tensor y = {KILN_ONNX_TYPE(FLOAT), .data = &zero};
     if (value && !value->t) return REJECT(l, "'value' has the wrong type");
-    if (value) l->g->status = kiln_onnx_read_tensor(value->t, NULL, &l->arena, &y, &l->g->error);
+    if (value) l->g->status = kiln_onnx_read_tensor(value->t, nullptr, &l->arena, &y, &l->g->error);
     if (l->g->status || kiln_shape_count(&y.shape) != 1)
         return REJECT(l, "'value' is not a number");
     y.shape = kiln_onnx_shape_of(l, &lengths);
@@ -49,7 +49,7 @@ static tensor size(lowering *l)
 {
     const kiln_shape of = kiln_onnx_operand(l, 0).shape;
     double *value;
-    const tensor y = kiln_onnx_new_constant(l, KILN_ONNX_TYPE(INT64), (kiln_shape){0}, &value);
+    const tensor y = kiln_onnx_new_constant(l, KILN_ONNX_TYPE(INT64), (kiln_shape){}, &value);
     if (value) *value = (double)kiln_shape_count(&of);
     return y;
 }
@@ -138,8 +138,8 @@ static tensor by_formula(lowering *l)
     const int count = l->step->op->required;
     formula kind = l->step->op->variant;
     if (kind == MODULO && kiln_onnx_int(l, "fmod", 0)) kind = REMAINDER;
-    tensor x[3] = {0};
-    kiln_shape whole = {0};
+    tensor x[3] = {};
+    kiln_shape whole = {};
     for (int i = 0; i < count; i++) {
         x[i] = kiln_onnx_operand(l, i);
         whole = kiln_onnx_broadcast(l, whole, x[i].shape);
@@ -148,7 +148,7 @@ static tensor by_formula(lowering *l)
     const tensor y = kiln_onnx_new_constant(
         l, kind <= OR ? KILN_ONNX_TYPE(BOOL) : x[kind == WHERE].type, whole, &values);
     for (int64_t e = 0, elements = kiln_shape_count(&whole); values && e < elements; e++) {
-        double given[3] = {0};
+        double given[3] = {};
         for (int i = 0; i < count; i++)
             given[i] = broadcast_element(&x[i], &whole, e);
         values[e] = work_out(kind, given[0], given[1], given[2]);
@@ -178,5 +178,5 @@ const kiln_onnx_op kiln_onnx_constants[] = {
     {"Sin", by_formula, KILN_ONNX_ONLY_CONSTANTS, 1, SINE},
     {"Size", size, KILN_ONNX_MEASURES, 1},
     {"Where", by_formula, KILN_ONNX_ONLY_CONSTANTS, 3, WHERE},
-    {NULL},
+    {nullptr},
 };

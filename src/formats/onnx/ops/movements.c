@@ -84,7 +84,7 @@ static kiln_slice_attr range_of(int axis, int64_t length, int64_t start, int64_t
 static tensor slice(lowering *l)
 {
     const tensor starts = kiln_onnx_setting(l, "starts", 1), ends = kiln_onnx_setting(l, "ends", 2),
-                 list = kiln_onnx_setting(l, "axes", 3), steps = kiln_onnx_setting(l, NULL, 4);
+                 list = kiln_onnx_setting(l, "axes", 3), steps = kiln_onnx_setting(l, nullptr, 4);
     kiln_shape shape = kiln_onnx_operand(l, 0).shape;
     const int64_t count = kiln_shape_count(&starts.shape);
     const kiln_onnx_axes axes = kiln_onnx_axes_of(l, &list, shape.rank, count);
@@ -136,7 +136,7 @@ static kiln_value pick(lowering *l, const tensor *indices, int axis, int64_t len
 static tensor gather(lowering *l)
 {
     const kiln_shape from = kiln_onnx_operand(l, 0).shape;
-    const tensor indices = kiln_onnx_setting(l, NULL, 1);
+    const tensor indices = kiln_onnx_setting(l, nullptr, 1);
     const int axis = kiln_onnx_axis(l, kiln_onnx_int(l, "axis", 0), from.rank);
     const int added = indices.shape.rank;
     kiln_shape shape = {from.rank + added - 1};
@@ -165,13 +165,13 @@ static void note_padding(tensor *y, kiln_value source, const int64_t *before, co
 static tensor pad(lowering *l)
 {
     const tensor x = kiln_onnx_operand(l, 0), counts = kiln_onnx_setting(l, "pads", 1),
-                 filler = kiln_onnx_setting(l, "value", 2), list = kiln_onnx_setting(l, NULL, 3);
+                 filler = kiln_onnx_setting(l, "value", 2), list = kiln_onnx_setting(l, nullptr, 3);
     const kiln_pad_mode mode =
         kiln_onnx_word(l, "mode", KILN_ONNX_WORDS("constant", "edge", "reflect", "wrap"));
     const kiln_onnx_axes axes = kiln_onnx_axes_of(l, &list, x.shape.rank, x.shape.rank);
     if (!counts.type || kiln_shape_count(&counts.shape) != 2 * axes.count)
         return REJECT(l, "it needs two pads for each axis");
-    int64_t before[KILN_MAX_RANK] = {0}, after[KILN_MAX_RANK] = {0};
+    int64_t before[KILN_MAX_RANK] = {}, after[KILN_MAX_RANK] = {};
     for (int i = 0; i < axes.count; i++) {
         before[axes.at[i]] = kiln_onnx_whole(&counts, i);
         after[axes.at[i]] = kiln_onnx_whole(&counts, axes.count + i);
@@ -199,7 +199,7 @@ static kiln_value spread_to(lowering *l, kiln_value x, kiln_shape shape)
 
 static tensor expand(lowering *l)
 {
-    const tensor lengths = kiln_onnx_setting(l, NULL, 1);
+    const tensor lengths = kiln_onnx_setting(l, nullptr, 1);
     const kiln_shape shape =
         kiln_onnx_broadcast(l, kiln_onnx_operand(l, 0).shape, kiln_onnx_shape_of(l, &lengths));
     return kiln_onnx_shaped(l, spread_to(l, kiln_onnx_value(l, 0), shape), shape);
@@ -208,7 +208,7 @@ static tensor expand(lowering *l)
 static tensor tile(lowering *l)
 {
     kiln_shape shape = kiln_onnx_operand(l, 0).shape;
-    const tensor list = kiln_onnx_setting(l, NULL, 1);
+    const tensor list = kiln_onnx_setting(l, nullptr, 1);
     const kiln_shape repeats = kiln_onnx_shape_of(l, &list);
     if (repeats.rank != shape.rank) return REJECT(l, "it needs a count for each axis");
     kiln_value y = kiln_onnx_value(l, 0);
@@ -229,7 +229,7 @@ static tensor tile(lowering *l)
 /* Its six axes are the batch, the channels, and the rows and columns of and within the blocks. */
 static tensor move_blocks(lowering *l, kiln_shape cut, const int *order, kiln_shape joined)
 {
-    if (!kiln_onnx_require_shape(l, &cut)) return (tensor){0};
+    if (!kiln_onnx_require_shape(l, &cut)) return (tensor){};
     const kiln_value blocks = kiln_onnx_reshape(l->g, kiln_onnx_value(l, 0), cut);
     return kiln_onnx_shaped(l, kiln_transpose(l->g, blocks, order), joined);
 }
@@ -265,5 +265,5 @@ const kiln_onnx_op kiln_onnx_movements[] = {
     {"Split", split, KILN_ONNX_MOVES, 1},
     {"Tile", tile, KILN_ONNX_MOVES, 2},
     {"Transpose", transpose, KILN_ONNX_MOVES, 1},
-    {NULL},
+    {nullptr},
 };

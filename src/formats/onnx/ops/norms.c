@@ -20,7 +20,7 @@ static tensor batch_norm(lowering *l)
     kiln_onnx_attribute(l, "momentum");
     if (kiln_onnx_int(l, "training_mode", 0) || l->step->node->n_output > 1)
         return REFUSE(l, "it was exported in training mode");
-    if (!has_channels(l, &shape)) return (tensor){0};
+    if (!has_channels(l, &shape)) return (tensor){};
     const int64_t n = shape.dims[0], c = shape.dims[1];
     const kiln_value x = kiln_onnx_reshape(
         g, kiln_onnx_value(l, 0),
@@ -62,7 +62,7 @@ static tensor group_norm(lowering *l)
 {
     kiln_graph *g = l->g;
     const kiln_shape shape = kiln_onnx_operand(l, 0).shape;
-    if (!has_channels(l, &shape)) return (tensor){0};
+    if (!has_channels(l, &shape)) return (tensor){};
     const int64_t n = shape.dims[0], c = shape.dims[1], each = kiln_shape_count(&shape) / n;
     const int64_t groups = kiln_onnx_int(l, "num_groups", c);
     const float epsilon = kiln_onnx_float(l, "epsilon", 1e-5f);
@@ -96,5 +96,5 @@ const kiln_onnx_op kiln_onnx_norms[] = {
     {"InstanceNormalization", group_norm, KILN_ONNX_RUNS, 3},
     {"LayerNormalization", layer_norm, KILN_ONNX_RUNS, 2},
     {"LRN", lrn, KILN_ONNX_RUNS, 1},
-    {NULL},
+    {nullptr},
 };

@@ -37,7 +37,7 @@ static tensor matmul(lowering *l)
     if (!ranks[0] || !ranks[1]) return REJECT(l, "it cannot take a scalar");
     const kiln_value y = product(l, false, false);
     return kiln_onnx_shaped(l, y,
-                            ranks[0] + ranks[1] == 2 ? (kiln_shape){0} : kiln_shape_of(l->g, y));
+                            ranks[0] + ranks[1] == 2 ? (kiln_shape){} : kiln_shape_of(l->g, y));
 }
 
 static tensor gemm(lowering *l)
@@ -67,5 +67,5 @@ static tensor gemm(lowering *l)
 const kiln_onnx_op kiln_onnx_products[] = {
     {"Gemm", gemm, KILN_ONNX_RUNS, 2},
     {"MatMul", matmul, KILN_ONNX_RUNS, 2},
-    {NULL},
+    {nullptr},
 };

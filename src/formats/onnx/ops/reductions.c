@@ -8,7 +8,7 @@ static tensor reduced(lowering *l, kiln_value y, unsigned axes)
 {
     const kiln_shape x = kiln_onnx_operand(l, 0).shape;
     const bool keeps_axes = kiln_onnx_int(l, "keepdims", 1);
-    kiln_shape shape = {0};
+    kiln_shape shape = {};
     for (int axis = 0; axis < x.rank; axis++)
         if (keeps_axes || !(axes >> axis & 1))
             shape.dims[shape.rank++] = axes >> axis & 1 ? 1 : x.dims[axis];
@@ -133,5 +133,5 @@ const kiln_onnx_op kiln_onnx_reductions[] = {
     {"ReduceProd", reduce, KILN_ONNX_ONLY_CONSTANTS, 1, PRODUCT},
     {"ReduceSum", reduce, KILN_ONNX_FOLDS, 1, KILN_SUM},
     {"Softmax", softmax, KILN_ONNX_FOLDS, 1, false},
-    {NULL},
+    {nullptr},
 };

@@ -4,7 +4,7 @@
 static tensor reshaped(lowering *l, kiln_shape shape)
 {
     tensor x = kiln_onnx_operand(l, 0);
-    if (!kiln_onnx_require_shape(l, &shape)) return (tensor){0};
+    if (!kiln_onnx_require_shape(l, &shape)) return (tensor){};
     if (kiln_shape_count(&shape) != kiln_shape_count(&x.shape))
         return REJECT(l, "%s cannot be reshaped to %s", kiln_shape_print(&x.shape).text,
                       kiln_shape_print(&shape).text);
@@ -22,7 +22,7 @@ static tensor dropout(lowering *l)
 {
     kiln_onnx_attribute(l, "ratio");
     kiln_onnx_attribute(l, "seed");
-    const tensor training = kiln_onnx_setting(l, NULL, 2);
+    const tensor training = kiln_onnx_setting(l, nullptr, 2);
     if (training.type && (kiln_shape_count(&training.shape) != 1 || kiln_onnx_whole(&training, 0)))
         return REFUSE(l, "it was exported in training mode");
     return identity(l);
@@ -31,7 +31,7 @@ static tensor dropout(lowering *l)
 static tensor reshape(lowering *l)
 {
     const kiln_shape old = kiln_onnx_operand(l, 0).shape;
-    const tensor lengths = kiln_onnx_setting(l, NULL, 1);
+    const tensor lengths = kiln_onnx_setting(l, nullptr, 1);
     const bool zero_copies = !kiln_onnx_int(l, "allowzero", 0);
     kiln_shape shape = kiln_onnx_shape_of(l, &lengths);
     int free_axis = -1;
@@ -63,7 +63,7 @@ static tensor squeeze(lowering *l)
     const kiln_shape old = kiln_onnx_operand(l, 0).shape;
     const tensor list = kiln_onnx_setting(l, "axes", 1);
     const kiln_onnx_axes axes = kiln_onnx_axes_of(l, &list, old.rank, 0);
-    kiln_shape shape = {0};
+    kiln_shape shape = {};
     for (int axis = 0; axis < old.rank; axis++)
         if (axes.count ? !(axes.bits >> axis & 1) : old.dims[axis] != 1)
             shape.dims[shape.rank++] = old.dims[axis];
@@ -133,5 +133,5 @@ const kiln_onnx_op kiln_onnx_reshapes[] = {
     {"Reshape", reshape, KILN_ONNX_MOVES, 2},
     {"Squeeze", squeeze, KILN_ONNX_MOVES, 1},
     {"Unsqueeze", unsqueeze, KILN_ONNX_MOVES, 1},
-    {NULL},
+    {nullptr},
 };

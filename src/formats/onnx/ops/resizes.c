@@ -39,8 +39,9 @@ static int repeats_along(const kiln_resize_attr *r, int axis, int64_t length)
 /* Gives each axis its scale and its new length. */
 static bool read_sizes(lowering *l, const kiln_shape *x, double *scales, double *sizes)
 {
-    const tensor factors = kiln_onnx_setting(l, NULL, l->onnx->opset < 11 ? 1 : 2),
-                 lengths = kiln_onnx_setting(l, NULL, 3), list = kiln_onnx_setting(l, "axes", -1);
+    const tensor factors = kiln_onnx_setting(l, nullptr, l->onnx->opset < 11 ? 1 : 2),
+                 lengths = kiln_onnx_setting(l, nullptr, 3),
+                 list = kiln_onnx_setting(l, "axes", -1);
     const bool sized = lengths.type && kiln_shape_count(&lengths.shape);
     const tensor *given = sized ? &lengths : &factors;
     const kiln_onnx_axes axes = kiln_onnx_axes_of(l, &list, x->rank, x->rank);
@@ -83,7 +84,7 @@ static tensor resize(lowering *l)
     kiln_onnx_attribute(l, "exclude_outside");
     kiln_onnx_attribute(l, "extrapolation_value");
     if (kiln_onnx_int(l, "antialias", 0)) return REFUSE(l, "Kiln does not support antialias=1");
-    double scales[4] = {0}, sizes[4] = {0};
+    double scales[4] = {}, sizes[4] = {};
     if (x.rank != 4 || !kiln_shape_count(&x) || !read_sizes(l, &x, scales, sizes) ||
         scales[0] != 1 || scales[1] != 1)
         return REFUSE(l, "Kiln resizes only the height and width of a map");
@@ -110,5 +111,5 @@ static tensor resize(lowering *l)
 const kiln_onnx_op kiln_onnx_resizes[] = {
     {"Resize", resize, KILN_ONNX_RUNS, 1},
     {"Upsample", resize, KILN_ONNX_RUNS, 2},
-    {NULL},
+    {nullptr},
 };

@@ -44,20 +44,20 @@ static sliding read_sliding(lowering *l, const tensor *filters)
     if (s.axes != 1 && s.axes != 2) {
         kiln_graph_fail(l->g, KILN_UNSUPPORTED, "Kiln slides windows over 1 or 2 axes, not %d",
                         s.axes);
-        return (sliding){0};
+        return (sliding){};
     }
     kiln_window *w = &s.window;
     for (int i = 0; filters->type && i < 2; i++)
         w->size[i] = (int)KILN_MIN(f.dims[2 + i], MOST_SETTING);
-    const bool sized = read_pairs(l, "kernel_shape", s.axes, 1, w->size, NULL);
+    const bool sized = read_pairs(l, "kernel_shape", s.axes, 1, w->size, nullptr);
     kiln_require(l->g, filters->type ? filters->shape.rank == x.rank : sized,
                  "its window does not match its input");
-    read_pairs(l, "strides", s.axes, 1, w->stride, NULL);
-    read_pairs(l, "dilations", s.axes, 1, w->dilation, NULL);
+    read_pairs(l, "strides", s.axes, 1, w->stride, nullptr);
+    read_pairs(l, "dilations", s.axes, 1, w->dilation, nullptr);
     read_pairs(l, "pads", s.axes, 0, w->pad_before, w->pad_after);
     s.padding = kiln_onnx_word(l, "auto_pad",
                                KILN_ONNX_WORDS("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"));
-    return l->g->status ? (sliding){0} : s;
+    return l->g->status ? (sliding){} : s;
 }
 
 static int reach_of(const kiln_window *w, int axis)
@@ -101,7 +101,7 @@ static tensor conv(lowering *l)
     kiln_graph *g = l->g;
     const tensor x = kiln_onnx_operand(l, 0), filters = kiln_onnx_operand(l, 1);
     sliding s = read_sliding(l, &filters);
-    if (!s.axes) return (tensor){0};
+    if (!s.axes) return (tensor){};
     pad_automatically(&s);
     for (int i = 0; x.padding.source && i < 2; i++) {
         s.window.pad_before[i] += x.padding.before[i];
@@ -119,10 +119,10 @@ static tensor conv_transpose(lowering *l)
     kiln_graph *g = l->g;
     const tensor filters = kiln_onnx_operand(l, 1);
     sliding s = read_sliding(l, &filters);
-    if (!s.axes) return (tensor){0};
-    int extra[2] = {0}, wanted[2] = {1, 1};
-    read_pairs(l, "output_padding", s.axes, 0, extra, NULL);
-    const bool sized = read_pairs(l, "output_shape", s.axes, 1, wanted, NULL);
+    if (!s.axes) return (tensor){};
+    int extra[2] = {}, wanted[2] = {1, 1};
+    read_pairs(l, "output_padding", s.axes, 0, extra, nullptr);
+    const bool sized = read_pairs(l, "output_shape", s.axes, 1, wanted, nullptr);
     for (int i = 0; i < 2 && (sized || s.padding >= SAME_UPPER); i++) {
         const int64_t length = s.map.dims[2 + i], stride = s.window.stride[i];
         const int64_t surplus = (length - 1) * stride + reach_of(&s.window, i) + extra[i] -
@@ -152,14 +152,14 @@ static tensor pool(lowering *l)
 {
     kiln_graph *g = l->g;
     const kiln_reduction kind = l->step->op->variant;
-    sliding s = read_sliding(l, &(tensor){0});
-    if (!s.axes) return (tensor){0};
+    sliding s = read_sliding(l, &(tensor){});
+    if (!s.axes) return (tensor){};
     pad_automatically(&s);
     kiln_onnx_attribute(l, "storage_order"); /* of the indices, which Kiln does not compute */
     const bool rounds_up = kiln_onnx_int(l, "ceil_mode", 0) && s.padding == AS_GIVEN;
     const bool counts_padding = kind == KILN_MEAN && kiln_onnx_int(l, "count_include_pad", 0);
     kiln_window w = s.window;
-    int64_t before[4] = {0}, after[4] = {0};
+    int64_t before[4] = {}, after[4] = {};
     bool padded = false, overhangs = false;
     for (int i = 0; i < 2; i++) {
         before[2 + i] = w.pad_before[i];
@@ -189,5 +189,5 @@ const kiln_onnx_op kiln_onnx_windows[] = {
     {"Conv", conv, KILN_ONNX_RUNS, 2},
     {"ConvTranspose", conv_transpose, KILN_ONNX_RUNS, 2},
     {"MaxPool", pool, KILN_ONNX_RUNS, 1, KILN_MAXIMUM},
-    {NULL},
+    {nullptr},
 };
