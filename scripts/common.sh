@@ -9,7 +9,7 @@ build_packages=(
     build-essential ninja-build pkg-config
     libpthreadpool-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev
-    libjansson-dev libyaml-dev libxxhash-dev zlib1g-dev
+    libjansson-dev libyaml-dev libxxhash-dev libutf8proc-dev zlib1g-dev
     libprotobuf-c-dev protobuf-c-compiler libonnx-dev
     libcairo2-dev fonts-dejavu-core
     libavformat-dev libswscale-dev # optional: for video and the rarer image formats

@@ -1,5 +1,5 @@
 pkg_check_modules(DATA_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL
-                  libjpeg libpng libexif yaml-0.1 jansson libxxhash zlib)
+                  libjpeg libpng libexif yaml-0.1 jansson libxxhash libutf8proc zlib)
 target_link_libraries(kiln_core PUBLIC PkgConfig::DATA_LIBRARIES pthreadpool ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

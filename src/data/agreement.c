@@ -1,6 +1,8 @@
 #include "data/agreement.h"
 
 #include "base/text.h"
+#include "data/listing.h"
+#include "data/spelling.h"
 
 #include <string.h>
 
@@ -24,8 +26,8 @@ static bool only_numbered(const char *const *names, int classes)
     return true;
 }
 
-kiln_status kiln_classes_agree(const kiln_model_info *model, int classes, const char *const *names,
-                               kiln_error *err)
+static kiln_status agree(const kiln_model_info *model, int classes, const char *const *names,
+                         kiln_error *err)
 {
     const bool unnamed = only_numbered(names, classes);
     if (model->classes != classes)
@@ -58,8 +60,8 @@ static int number_of(const kiln_model_info *model, const char *name, int place)
     return similar;
 }
 
-kiln_status kiln_match_classes(const kiln_model_info *model, int classes, const char *const *names,
-                               int *numbers, kiln_error *err)
+static kiln_status match(const kiln_model_info *model, int classes, const char *const *names,
+                         int *numbers, kiln_error *err)
 {
     int known = 0;
     while (known < classes && (numbers[known] = number_of(model, names[known], known)) >= 0)
@@ -72,5 +74,33 @@ kiln_status kiln_match_classes(const kiln_model_info *model, int classes, const 
                          model->classes, classes, names[known]);
     for (int i = 0; i < classes; i++)
         numbers[i] = i;
-    return kiln_classes_agree(model, classes, names, err);
+    return agree(model, classes, names, err);
+}
+
+/* A data set's names are composed, so the model's must be too. Without `numbers`, only agrees. */
+static kiln_status compare(kiln_model_info model, int classes, const char *const *names,
+                           int *numbers, kiln_error *err)
+{
+    kiln_strings composed = {};
+    bool copied = KILN_RESERVE(composed, model.classes);
+    for (; copied && composed.count < (size_t)model.classes; composed.count++)
+        copied = (composed.items[composed.count] = kiln_composed(model.names[composed.count]));
+    model.names = (const char *const *)composed.items;
+    const kiln_status status = !copied   ? kiln_out_of_memory(err)
+                               : numbers ? match(&model, classes, names, numbers, err)
+                                         : agree(&model, classes, names, err);
+    kiln_strings_free(&composed);
+    return status;
+}
+
+kiln_status kiln_classes_agree(const kiln_model_info *model, int classes, const char *const *names,
+                               kiln_error *err)
+{
+    return compare(*model, classes, names, nullptr, err);
+}
+
+kiln_status kiln_match_classes(const kiln_model_info *model, int classes, const char *const *names,
+                               int *numbers, kiln_error *err)
+{
+    return compare(*model, classes, names, numbers, err);
 }

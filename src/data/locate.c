@@ -1,6 +1,7 @@
 #include "data/locate.h"
 
 #include "base/text.h"
+#include "data/spelling.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -49,21 +50,24 @@ kiln_path kiln_portable_path(const char *written)
 static kiln_status locate_exactly(const char *name, const char *home, const char *root,
                                   kiln_path *out, bool *found, kiln_error *err)
 {
-    const bool at_home = kiln_join(out, home, name) && kiln_exists(out->text);
-    const bool at_hand = strcmp(out->text, name) != 0 && kiln_exists(name);
+    kiln_path here;
+    KILN_TRY(kiln_path_format(&here, err, "%s", name));
+    const bool joined = kiln_join(out, home, name), is_elsewhere = strcmp(out->text, name) != 0;
+    const bool at_home = joined && kiln_find_spelling(out);
+    const bool at_hand = is_elsewhere && kiln_find_spelling(&here);
     *found = at_home || at_hand;
-    if (at_home && at_hand && !kiln_is_same_file(name, out->text))
+    if (at_home && at_hand && !kiln_is_same_file(here.text, out->text))
         return kiln_fail(err, KILN_BAD_FILE,
                          "%s could mean the file in the working directory or %s; write an absolute "
                          "path, or run Kiln from another folder",
                          name, out->text);
     if (at_home || name[0] == '/') return KILN_OK;
-    if (at_hand) return kiln_path_format(out, err, "%s", name);
+    if (at_hand) return kiln_path_format(out, err, "%s", here.text);
 
     kiln_path other;
     *found =
-        (root && kiln_join(&other, root, name) && kiln_exists(other.text)) ||
-        (!kiln_path_format(&other, nullptr, "%s/../%s", home, name) && kiln_exists(other.text));
+        (root && kiln_join(&other, root, name) && kiln_find_spelling(&other)) ||
+        (!kiln_path_format(&other, nullptr, "%s/../%s", home, name) && kiln_find_spelling(&other));
     if (*found) *out = other;
     return KILN_OK;
 }
@@ -87,7 +91,7 @@ bool kiln_locate_moved(const char *written, const char *home, kiln_path *out)
     for (const char *slash = portable.text; (slash = strchr(slash, '/'));) {
         slash += strspn(slash, "/");
         kiln_path tail;
-        if (*slash && kiln_join(&tail, home, slash) && kiln_exists(tail.text)) {
+        if (*slash && kiln_join(&tail, home, slash) && kiln_find_spelling(&tail)) {
             *out = tail;
             return true;
         }

@@ -1,4 +1,5 @@
 /* One data set in every layout and spelling must open the same. */
+#include "data/agreement.h"
 #include "data/trees.h"
 #include "math/random.h"
 
@@ -168,6 +169,40 @@ static void coco(void **)
     assert_opens_clean("s");
 }
 
+#define WHOLE "\u00e9"
+#define PARTED "e\u0301"
+
+static void accents_in_either_spelling(void **)
+{
+    ENTER_TREE({"x.data", "train = " WHOLE ".txt\nvalid = v.txt\n"}, {"x.names", NAMES},
+               {PARTED ".txt", WHOLE "/a" WHOLE ".jpg\n"}, {"v.txt", PARTED "/b" PARTED ".jpg\n"},
+               {PARTED "/a" PARTED ".jpg"}, {PARTED "/a" WHOLE ".txt", A},
+               {PARTED "/b" WHOLE ".jpg"}, {PARTED "/b" PARTED ".txt", B});
+    assert_opens_clean("x.data");
+
+    ENTER_TREE(
+        {"train.json", COCO("a" WHOLE ".jpg", CATEGORY(1, PARTED, ""), BOX(1, 0, 0, 200, 100))},
+        {"val.json", COCO("b.jpg", CATEGORY(1, WHOLE, ""), BOX(1, 0, 0, 200, 100))},
+        {"a" PARTED ".jpg"}, {"b.jpg"});
+    assert_string_equal(describe(".").text, WHOLE ", train: a 200x100 (0 0.5 0.5 1 1) "
+                                                  "valid: b 200x100 (0 0.5 0.5 1 1) test: ");
+
+    ENTER_TREE({PARTED "/train/" WHOLE "/a.jpg"}, {PARTED "/train/f/b.jpg"},
+               {PARTED "/valid/" PARTED "/c.jpg"});
+    assert_string_equal(describe(PARTED).text,
+                        "f, " WHOLE ", train: b 200x100 (0 0.5 0.5 1 1) a 200x100 (1 0.5 0.5 1 1) "
+                        "valid: c 200x100 (1 0.5 0.5 1 1) test: ");
+
+    ENTER_TREE({"x.data", "train = t.txt\nlabels = l.txt\n"}, {"l.txt", "e\n" WHOLE "\n"},
+               {"t.txt", "a_" PARTED ".jpg\n"}, {"a_" PARTED ".jpg"});
+    assert_string_equal(describe("x.data").text,
+                        "e, " WHOLE ", train: a 200x100 (1 0.5 0.5 1 1) valid: test: ");
+
+    const kiln_model_info model = {.classes = 2, (const char *[]){"f", PARTED}};
+    assert_fails(kiln_classes_agree(&model, 2, (const char *[]){WHOLE, "g"}, &err), KILN_BAD_FILE,
+                 "is class 1 in the model");
+}
+
 static void assert_labels_read_as_a(const char *text)
 {
     ENTER_TREE({"train/a.jpg"}, {"train/a.txt", text}, {"valid/b.jpg"}, {"valid/b.txt", B},
@@ -251,6 +286,7 @@ int main(void)
         cmocka_unit_test(roboflow),
         cmocka_unit_test(folders_with_splits),
         cmocka_unit_test(coco),
+        cmocka_unit_test(accents_in_either_spelling),
         cmocka_unit_test(labels_in_any_spelling),
         cmocka_unit_test(plain_folder_keeps_its_split_as_it_grows),
     };

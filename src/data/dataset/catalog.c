@@ -9,7 +9,10 @@
 kiln_entry *kiln_add_image(kiln_catalog *catalog, const char *path, const char *name,
                            kiln_split split)
 {
-    const kiln_entry entry = {strdup(path), split, XXH32(name, strlen(name), 0)};
+    char *key = kiln_composed(name);
+    const kiln_entry entry = {key ? strdup(path) : nullptr, split,
+                              key ? XXH32(key, strlen(key), 0) : 0};
+    free(key);
     if (kiln_allocated(&catalog->faults, entry.path && KILN_PUSH(catalog->entries, entry)))
         return &catalog->entries.items[catalog->entries.count - 1];
     free(entry.path);

@@ -5,6 +5,7 @@
 #include "data/dataset/faults.h"
 #include "data/listing.h"
 #include "data/locate.h"
+#include "data/spelling.h"
 
 /* A box as its file gives it, before any check. */
 typedef struct kiln_written_box {
@@ -107,7 +108,8 @@ kiln_split kiln_split_of_coco(const char *path);
 /* classes.c. State the count, if there is one, before the names. */
 void kiln_state_classes(kiln_catalog *catalog, const char *count, const char *file, int line);
 void kiln_add_class_name(kiln_catalog *catalog, const char *name);
-char *kiln_tidy_class_name(char *name); /* in place, to what a names file would give back */
+/* A copy to free, or NULL: composed, and as a names file would give it back. */
+char *kiln_tidy_class_name(const char *name);
 void kiln_finish_names(kiln_catalog *catalog, const char *file);
 void kiln_read_class_names(kiln_catalog *catalog, const char *path);
 /* Counts the classes from the labels if nothing states them, and numbers those without names. */

@@ -13,7 +13,8 @@ typedef struct part {
 
 /* What the folders above an image say about it. */
 typedef struct filing {
-    const char *path;
+    const char *on_disk;
+    char *path;       /* composed, so that a class has one spelling */
     kiln_split split; /* KILN_SPLITS if they name none */
     part name, below; /* the class, and the folder under it */
 } filing;
@@ -50,9 +51,9 @@ static bool says_nothing(part folder)
 
 /* `rest` is the end of the path. Only its first split word is a split, as "train" is a class too.
  */
-static filing file_image(const char *path, const char *rest, bool has_splits)
+static filing file_image(const filing *file, const char *rest, bool has_splits)
 {
-    filing image = {path, KILN_SPLITS};
+    filing image = {file->on_disk, file->path, KILN_SPLITS};
     part split = {};
     for (part folder; !image.below.text && (folder = take_folder(&rest)).text;) {
         /* Archives often unpack as train/train/CLASS. */
@@ -99,7 +100,7 @@ static void file_images(filings *images, size_t root)
     for (int round = 0; round < 2; round++)
         for (filing *image = images->items; image < images->items + images->count; image++) {
             if (!strchr(image->path + root, '/')) continue;
-            *image = file_image(image->path, image->path + shared, round == 0 || has_splits);
+            *image = file_image(image, image->path + shared, round == 0 || has_splits);
             has_splits |= image->split != KILN_SPLITS && image->name.text;
             if (round == 1 && !has_splits) image->split = split_around(image->path, shared);
         }
@@ -215,7 +216,7 @@ static void add_images(kiln_catalog *catalog, const filings *images, const kiln_
         }
         if (i == 0 || compare_parts(image->name, image[-1].name) != 0)
             class_id = class_of(names, text_of(image->name).text);
-        kiln_entry *entry = kiln_add_image(catalog, image->path, image->name.text, image->split);
+        kiln_entry *entry = kiln_add_image(catalog, image->on_disk, image->name.text, image->split);
         if (entry) kiln_label_whole_image(catalog, entry, class_id);
     }
 }
@@ -272,12 +273,20 @@ bool kiln_add_class_folders(kiln_catalog *catalog, const char *folder, const kil
 {
     if (have_annotations(files)) return false;
     filings images = {};
-    for (size_t i = 0; i < files->count; i++)
-        if (kiln_is_image_name(files->items[i]))
-            kiln_allocated(&catalog->faults,
-                           KILN_PUSH(images, (filing){files->items[i], KILN_SPLITS}));
-    const size_t length = strlen(folder), root = length + (folder[length - 1] != '/');
-    const bool added = images.count && add_filed(catalog, folder, &images, root);
+    char *top = kiln_composed(folder);
+    bool listed = kiln_allocated(&catalog->faults, top && KILN_RESERVE(images, files->count));
+    for (size_t i = 0; listed && i < files->count; i++) {
+        if (!kiln_is_image_name(files->items[i])) continue;
+        char *path = kiln_composed(files->items[i]);
+        images.items[images.count++] = (filing){files->items[i], path, KILN_SPLITS};
+        listed = kiln_allocated(&catalog->faults, path);
+    }
+    const bool added =
+        listed && images.count &&
+        add_filed(catalog, folder, &images, strlen(top) + (top[strlen(top) - 1] != '/'));
+    for (size_t i = 0; i < images.count; i++)
+        free(images.items[i].path);
     free(images.items);
+    free(top);
     return added;
 }

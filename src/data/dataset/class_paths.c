@@ -97,7 +97,10 @@ static const char *path_within(const char *home, const char *path)
 static void label_entry(kiln_catalog *catalog, kiln_entry *entry, const tags *all, const char *file,
                         const char *home)
 {
-    const finds found = find_tags(all, path_within(home, entry->path));
+    char *path = kiln_composed(path_within(home, entry->path));
+    if (!kiln_allocated(&catalog->faults, path)) return;
+    const finds found = find_tags(all, path);
+    free(path);
     if (found.first && !found.second) {
         kiln_label_whole_image(catalog, entry, found.first->class_id);
         return;

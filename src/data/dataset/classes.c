@@ -21,21 +21,23 @@ void kiln_state_classes(kiln_catalog *catalog, const char *count, const char *fi
     kiln_error_set(&catalog->classes_source, "%s:%d", file, line);
 }
 
-char *kiln_tidy_class_name(char *name)
+char *kiln_tidy_class_name(const char *name)
 {
-    for (char *at = name; (at = strpbrk(at, "\r\n"));)
+    char *copy = kiln_composed(name);
+    if (!copy) return nullptr;
+    for (char *at = copy; (at = strpbrk(at, "\r\n"));)
         *at = ' ';
-    return kiln_trim(name);
+    const char *trimmed = kiln_trim(copy);
+    return memmove(copy, trimmed, strlen(trimmed) + 1);
 }
 
 void kiln_add_class_name(kiln_catalog *catalog, const char *name)
 {
-    char number[24], *copy = strdup(name);
+    char number[24], *tidy = kiln_tidy_class_name(name);
     kiln_format(number, sizeof number, "%zu", catalog->names.count);
-    const char *tidy = copy ? kiln_tidy_class_name(copy) : nullptr;
     kiln_allocated(&catalog->faults,
                    tidy && !kiln_strings_add(&catalog->names, *tidy ? tidy : number, nullptr));
-    free(copy);
+    free(tidy);
 }
 
 void kiln_finish_names(kiln_catalog *catalog, const char *file)

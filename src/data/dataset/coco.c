@@ -95,16 +95,15 @@ static void read_categories(reading *file)
     for (size_t i = first; i < json_array_size(file->json.categories); i++) {
         const json_t *category = json_array_get(file->json.categories, i);
         const id_text id = id_in(category);
-        char *written = strdup(text_in(category, "name"));
-        if (!kiln_allocated(file->faults, written)) break;
-        const char *name = kiln_tidy_class_name(written);
+        char *name = kiln_tidy_class_name(text_in(category, "name"));
+        if (!kiln_allocated(file->faults, name)) break;
         const json_t *class_id = json_object_get(class_of_name, name);
         if (!id.text[0] || !*name || json_object_get(file->class_of_category, id.text))
             kiln_add_error(file->faults, "classes",
                            "%s: categories[%zu] needs a name and an id of its own", file->path, i);
         else if (class_id)
             remember(file, file->class_of_category, id.text, (size_t)json_integer_value(class_id));
-        free(written);
+        free(name);
     }
     json_decref(class_of_name);
 }
@@ -112,7 +111,9 @@ static void read_categories(reading *file)
 static bool image_path(const char *folder, const json_t *image, kiln_path *out)
 {
     const kiln_path name = kiln_portable_path(text_in(image, "file_name"));
-    return name.text[0] && kiln_join(out, folder, name.text);
+    if (!name.text[0] || !kiln_join(out, folder, name.text)) return false;
+    kiln_find_spelling(out);
+    return true;
 }
 
 static int images_found_in(const reading *file, const char *folder)

@@ -45,7 +45,7 @@ int kiln_find_label_files(const char *image, kiln_path *first, kiln_path *second
         for (int place = 0; place < PLACES && found < (second ? 2 : 1); place++) {
             kiln_path *out = found ? second : first;
             found += label_path(image, place, spellings[i][0], spellings[i][1], out) &&
-                     kiln_is_file(out->text);
+                     kiln_find_spelling(out) && kiln_is_file(out->text);
         }
     return found;
 }
