@@ -55,7 +55,8 @@ static bool report(void *, const kiln_epoch *e)
 
 int main(int argc, char **argv)
 {
-    const int epochs = argc > 1 ? atoi(argv[1]) : 5, most = argc > 2 ? atoi(argv[2]) : 60000;
+    const int epochs = argc > 1 ? (int)strtol(argv[1], nullptr, 10) : 5;
+    const int most = argc > 2 ? (int)strtol(argv[2], nullptr, 10) : 60000;
     const char *folder = argc > 3 ? argv[3] : "/usr/share/datasets/fashion-mnist";
     if (access(folder, F_OK) != 0) {
         fprintf(stderr, "%s is missing; install dataset-fashion-mnist\n", folder);

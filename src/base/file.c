@@ -95,7 +95,7 @@ kiln_status kiln_file_read(const char *path, char **out, size_t *size, kiln_erro
         bytes = grown;
         used += fread(bytes + used, 1, room - used, file);
         if (ferror(file)) status = kiln_fail_errno(err, "read", path);
-        if (used < room) break;
+        if (status || feof(file)) break;
     }
     fclose(file);
     if (status) {

@@ -15,7 +15,7 @@ static locale_t c_locale(void)
 int kiln_vformat(char *buffer, size_t size, const char *format, va_list args)
 {
     const locale_t previous = uselocale(c_locale());
-    const int length = vsnprintf(buffer, size, format, args); // NOLINT(clang-analyzer-valist.*)
+    const int length = vsnprintf(buffer, size, format, args);
     uselocale(previous);
     return length;
 }

@@ -29,8 +29,8 @@ kiln_status kiln_folder_claim(kiln_run_folder *folder, const char *path, bool re
 {
     if (!resumes) KILN_TRY(kiln_make_folder(path, err));
     folder->listing = opendir(path);
-    if (!folder->listing) return kiln_fail_errno(err, "open", path);
-    const int handle = dirfd(folder->listing);
+    const int handle = folder->listing ? dirfd(folder->listing) : -1;
+    if (handle < 0) return kiln_fail_errno(err, "open", path);
     /* Some network file systems have no locks; a run there goes without. */
     if (flock(handle, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return kiln_fail(err, KILN_INVALID, "another run is training into %s now", path);
@@ -51,6 +51,7 @@ void kiln_folder_release(kiln_run_folder *folder)
 
 void kiln_folder_clear(const kiln_run_folder *folder)
 {
-    for (int i = 0; i < KILN_LENGTH(run_files) && folder->listing; i++)
-        unlinkat(dirfd(folder->listing), run_files[i], 0);
+    const int handle = folder->listing ? dirfd(folder->listing) : -1;
+    for (int i = 0; i < KILN_LENGTH(run_files) && handle >= 0; i++)
+        unlinkat(handle, run_files[i], 0);
 }

@@ -9,10 +9,11 @@ kiln_status kiln_log_open(kiln_log *log, const char *folder, int steps, kiln_err
     KILN_TRY(kiln_path_format(&log->path, err, "%s/log.jsonl", folder));
     log->stream = fopen(log->path.text, "a+e");
     if (!log->stream) return kiln_fail_errno(err, "write", log->path.text);
-    rewind(log->stream);
+    if (fseek(log->stream, 0, SEEK_SET) != 0) return kiln_fail_errno(err, "read", log->path.text);
     long kept = 0;
     for (int c, lines = 0; lines < steps && (c = getc(log->stream)) != EOF;)
         if (c == '\n') lines++, kept = ftell(log->stream);
+    if (ferror(log->stream)) return kiln_fail_errno(err, "read", log->path.text);
     if (fseek(log->stream, kept, SEEK_SET) != 0 || ftruncate(fileno(log->stream), kept) != 0)
         return kiln_fail_errno(err, "write", log->path.text);
     return KILN_OK;

@@ -223,6 +223,7 @@ static void faulty_layers_are_named(void **state)
         {{KILN_LAYER_MAX_POOL, .size = 2, .pad = 2}, "padding"},
         {{KILN_LAYER_UPSAMPLE, .size = -2}, "-2 is not from 0"},
         {{KILN_LAYER_DROPOUT, .value = 1}, "probability"},
+        // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
         {{(kiln_layer_type)99}, "no such type"},
     };
     kiln_error err;

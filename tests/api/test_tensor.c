@@ -302,6 +302,7 @@ static void nonsense_is_refused(void **)
     assert_null(out);
     assert_fails(kiln_tensor_create(device, KILN_F32, (kiln_shape){7}, &out, &err), KILN_INVALID,
                  "axes");
+    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
     assert_fails(kiln_tensor_create(device, 99, KILN_SHAPE(1), &out, &err), KILN_INVALID, "type");
     assert_fails(kiln_tensor_create(device, KILN_U8, KILN_SHAPE(INT64_MAX, 2), &out, &err),
                  KILN_UNSUPPORTED, "limit");

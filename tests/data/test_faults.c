@@ -178,6 +178,7 @@ static void too_many_boxes_are_refused(void **)
 {
     enter_changed((test_file[3]){{}});
     FILE *file = fopen("train/a.txt", "a");
+    assert_that(file, "cannot open a scratch file");
     for (int i = 0; i < KILN_MAX_IMAGE_LABELS; i++)
         fputs(LINE, file);
     fclose(file);

@@ -75,6 +75,7 @@ static kiln_path write_png(const kiln_image *image, int type, int depth, int int
 {
     const kiln_path path = test_scratch("really a png.jpg");
     FILE *file = fopen(path.text, "wb");
+    assert_that(file, "cannot open a scratch file");
     png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
     png_infop info = png_create_info_struct(png);
     png_init_io(png, file);
@@ -170,6 +171,7 @@ static kiln_path with_filler(file_bytes file, size_t at, int filler, size_t coun
 {
     const kiln_path path = test_write_bytes("filled.jpg", file.bytes, at);
     FILE *stream = fopen(path.text, "ab");
+    assert_that(stream, "cannot open a scratch file");
     for (size_t i = 0; i < count; i++)
         fputc(filler, stream);
     fwrite(file.bytes + at, 1, file.size - at, stream);
@@ -222,6 +224,7 @@ static kiln_path write_bmp(void)
 {
     const kiln_path path = test_write("a.bmp", "BM");
     FILE *file = fopen(path.text, "ab");
+    assert_that(file, "cannot open a scratch file");
     const int pitch = KILN_ROUND_UP(WIDTH * 3, 4);
     PUT(file, 4, 54 + pitch * HEIGHT, 0, 54, 40, WIDTH, HEIGHT, 24 << 16 | 1, 0, 0, 0, 0, 0, 0);
     for (int y = HEIGHT - 1; y >= 0; y--)
@@ -239,6 +242,7 @@ static kiln_path write_tiff(const kiln_image *image, int compression, int orient
     enum { DIRECTORY = 70000, TAGS = 10 };
     const kiln_path path = test_scratch("a.tif");
     FILE *file = fopen(path.text, "wb");
+    assert_that(file, "cannot open a scratch file");
     PUT(file, 4, 0x2a4949, DIRECTORY);
     fwrite(image->pixels, 1, BYTES, file);
     fseek(file, DIRECTORY, SEEK_SET);

@@ -114,6 +114,13 @@ def test_a_program_builds_with_pkg_config(prefix, model, static):
     assert_finds_modules(prefix / LIB, "./devices")
 
 
+@pytest.mark.parametrize("language", [["-xc", "-std=c11"], ["-xc++"]])
+def test_the_headers_need_no_c23(prefix, language):
+    headers = sorted((prefix / "include/kiln").glob("*.h"))
+    assert headers
+    run(CC, *language, "-pedantic-errors", "-fsyntax-only", f"-I{prefix}/include", *headers)
+
+
 def test_a_program_builds_with_find_package(prefix, model):
     def build(source):
         options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DSOURCE={source}"]

@@ -25,6 +25,7 @@ static void write_sample(int index)
     assert_ok(kiln_detect(detector, &image, 1, &options, &found, &err));
     assert_true(found.count > 0);
     FILE *file = fopen(test_scratch("set/valid/%d.txt", index).text, "w");
+    assert_that(file, "cannot open a scratch file");
     for (const kiln_detection *box = found.items; box < found.items + found.count; box++)
         fprintf(file, "%d %f %f %f %f\n", box->class_id, (box->left + box->width / 2) / image.width,
                 (box->top + box->height / 2) / image.height, box->width / image.width,

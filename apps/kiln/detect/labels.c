@@ -60,6 +60,7 @@ static int compare_inputs(const void *first, const void *second, void *paths)
 
 static kiln_status find_owners(label_store *store, kiln_error *err)
 {
+    if (!store->paths.count) return KILN_OK;
     char **paths = store->paths.items;
     size_t *sorted = calloc(store->paths.count, sizeof *sorted);
     store->owners = calloc(store->paths.count, sizeof *store->owners);

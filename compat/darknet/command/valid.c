@@ -122,9 +122,10 @@ static kiln_status write_results(job *j, const request *r, const kiln_data_file 
     const kiln_survey survey = {kiln_listed_path, &j->paths,
                                 j->paths.count,   {.threshold = 0.001f, .overlap = 0.6f},
                                 write_boxes,      .context = j};
-    if (j->is_coco) fputs("[\n", j->files->stream);
+    FILE *json = j->is_coco ? j->files->stream : nullptr;
+    if (json) fputs("[\n", json);
     KILN_TRY(kiln_survey_run(setup->detector, &survey, err));
-    if (j->is_coco) fputs("\n]\n", j->files->stream);
+    if (json) fputs("\n]\n", json);
     for (int i = 0; i < j->file_count; i++)
         KILN_TRY(kiln_output_commit(&j->files[i], err));
     print_line(stderr, "Total Detection Time: %f Seconds", kiln_now() - began);

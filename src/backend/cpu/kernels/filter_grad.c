@@ -103,7 +103,7 @@ static void copy_patch(const kiln_map *map, int n, int top, int left, int rows, 
                                              x * map->pixel + first
                                        : nullptr;
             for (int k = 0; k < channels; k += LANES)
-                store(out + k, from ? load(from + k) : (vec){});
+                store(out + k, inside ? load(from + k) : (vec){});
         }
 }
 

@@ -76,7 +76,8 @@ HOT void tile(const kiln_product *p, int top, const int height, const int vector
             TILE_CASE(7, vectors)                                                                  \
             TILE_CASE(8, vectors)                                                                  \
             TILE_CASE(9, vectors)                                                                  \
-            TILE_CASE(10, vectors) TILE_CASE(11, vectors) TILE_CASE(12, vectors)                   \
+            TILE_CASE(10, vectors)                                                                 \
+            TILE_CASE(11, vectors) TILE_CASE(12, vectors) default : unreachable();                 \
         }                                                                                          \
     }
 DEFINE_TILES(1)
