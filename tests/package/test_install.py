@@ -86,7 +86,8 @@ def test_the_shared_library_is_versioned(prefix):
 def test_nothing_looks_for_libraries_in_the_build_or_the_current_folder(prefix):
     installed = [prefix / "bin/kiln", prefix / LIB / "kiln/darknet/darknet", *prefix.rglob("*.so")]
     for path in [*installed, BUILD / "kiln", BUILD / "darknet", *BUILD.glob("*.so")]:
-        for folders in re.findall(r"r(?:un)?path: \[(.*)\]", run("readelf", "-d", path)):
+        for kind, folders in re.findall(r"(r(?:un)?path): \[(.*)\]", run("readelf", "-d", path)):
+            assert kind == "runpath", f"{path} would ignore LD_LIBRARY_PATH"
             assert "" not in folders.split(":"), path
             assert path not in installed or str(BUILD) not in folders, path
 
