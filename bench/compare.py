@@ -5,6 +5,10 @@ DEVICE is cpu or cuda:
 
   compare.py nano:models/nano.cfg:416:1:infer:cpu small:models/small.cfg:640x384:32:train:cuda
 
+@FILE stands for the cases in a file. This reruns the GPU table of docs/performance.md:
+
+  compare.py --peers compiled --cfgs DARKNET/cfg @bench/gpu_cases.txt
+
 A ratio is the peer's time over Kiln's, so above 1 Kiln is faster. Rows appear as they are
 measured. If an engine fails, its message goes to stderr and the exit status is 1.
 """
@@ -15,7 +19,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -127,9 +131,12 @@ def print_row(cells: list[str]) -> None:
 def parse_arguments() -> argparse.Namespace:
     cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        fromfile_prefix_chars="@",
     )
     parser.add_argument("cases", nargs="+", type=parse_case, metavar="CASE")
+    parser.add_argument("--cfgs", type=Path, default=".", help="the folder that CFGs are in")
     parser.add_argument("--kiln", type=Path, default=HERE.parent / "build" / "kiln")
     parser.add_argument(
         "--peers", type=parse_peers, default=",".join(PEERS), help="default: %(default)s"
@@ -141,7 +148,9 @@ def parse_arguments() -> argparse.Namespace:
         "--prepare", action="store_true", help="only compile the PyTorch cases, for a later run"
     )
     parser.add_argument("--prepared", action="store_true", help="they are compiled already")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.cases = [replace(case, cfg=str(args.cfgs / case.cfg)) for case in args.cases]
+    return args
 
 
 def main() -> int:

@@ -43,7 +43,8 @@ static void weigh_from(const kiln_plan *plan, const int *readers, option *first,
 
 kiln_status kiln_form_chains(kiln_plan *plan, kiln_error *err)
 {
-    if (!plan->device->backend->weigh_chain || plan->lanes > 1) return KILN_OK;
+    if (!plan->device->backend->weigh_chain || plan->lanes > 1 || plan->options.serial)
+        return KILN_OK;
     int *readers = kiln_count_readers(&plan->graph);
     option *options = calloc(plan->steps.count + 1, sizeof *options);
     int count = 0;

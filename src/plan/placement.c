@@ -35,7 +35,7 @@ static int largest_first(const void *left, const void *right)
 }
 
 /* Each block takes the lowest gap among those placed before it, which are kept in address order. */
-static size_t pack_blocks(block *blocks, size_t count)
+static size_t pack_blocks(block *blocks, size_t count, bool reuses)
 {
     qsort(blocks, count, sizeof *blocks, largest_first);
     size_t total = 0;
@@ -43,7 +43,7 @@ static size_t pack_blocks(block *blocks, size_t count)
         const block next = blocks[i];
         size_t start = 0, slot = i;
         for (size_t j = 0; j < i && *blocks[j].start < start + next.bytes; j++)
-            if (!ends_before(&blocks[j], &next) && !ends_before(&next, &blocks[j]))
+            if (!reuses || (!ends_before(&blocks[j], &next) && !ends_before(&next, &blocks[j])))
                 start = KILN_MAX(start, *blocks[j].start + blocks[j].bytes);
         for (; slot > 0 && *blocks[slot - 1].start > start; slot--)
             blocks[slot] = blocks[slot - 1];
@@ -120,7 +120,7 @@ kiln_status kiln_place_memory(kiln_plan *plan, kiln_error *err)
         if (step->chain_head)
             use_in_chain(plan, blocks, &blocks[values + plan->steps.count + s], step);
     }
-    plan->arena_bytes = pack_blocks(blocks, count);
+    plan->arena_bytes = pack_blocks(blocks, count, !plan->options.serial);
     free(blocks);
     return KILN_OK;
 }

@@ -15,6 +15,7 @@ typedef struct kiln_plan_options {
     /* The parameters change between most runs, so what derives from them is part of each run. */
     bool learning;
     kiln_tuning tuning;
+    bool serial; /* one step at a time, with no memory reused: to tell a race from other faults */
 } kiln_plan_options;
 
 /* The graph is not needed afterwards. `params` may be NULL, and must outlive the plan. */

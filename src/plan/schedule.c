@@ -48,7 +48,8 @@ kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err)
     plan->lanes = plan->options.learning ? KILN_MIN(2, plan->device->backend->lanes)
                                          : plan->device->backend->lanes;
     for (size_t n = 0; n < g->nodes.count; n++)
-        if (kiln_op_of(g->nodes.items[n].op)->changed_inputs) plan->lanes = 1;
+        if (plan->options.serial || kiln_op_of(g->nodes.items[n].op)->changed_inputs)
+            plan->lanes = 1;
 
     kiln_clock *ready = calloc(g->values.count, sizeof *ready), tails = {{}};
     if (!ready) return kiln_out_of_memory(err);
