@@ -1,4 +1,4 @@
-pkg_check_modules(COMMAND_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL cairo jansson libjpeg)
+pkg_check_modules(COMMAND_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL cairo jansson libjpeg libpng)
 
 # All but main() is a library, which the darknet command shares.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

@@ -1,14 +1,11 @@
 #include "draw/canvas.h"
 
 #include "base/file.h"
+#include "draw/encoding.h"
 
-#include <jpeglib.h>
 #include <math.h>
-#include <setjmp.h>
 #include <stdlib.h>
 #include <strings.h>
-
-enum { JPEG_QUALITY = 92 };
 
 colour colour_of_hex(uint32_t rgb)
 {
@@ -56,11 +53,6 @@ void *canvas_find_fonts(void *unused)
     cairo_font_extents(cr, &extents);
     cairo_destroy(cr);
     return unused;
-}
-
-static void *surface_row(cairo_surface_t *surface, size_t y)
-{
-    return cairo_image_surface_get_data(surface) + y * cairo_image_surface_get_stride(surface);
 }
 
 void canvas_paint_image(cairo_t *cr, const kiln_image *image)
@@ -121,53 +113,6 @@ void canvas_rounded_rectangle(cairo_t *cr, rectangle r, double radius)
     cairo_close_path(cr);
 }
 
-static cairo_status_t append_bytes(void *stream, const unsigned char *bytes, unsigned length)
-{
-    return fwrite(bytes, 1, length, stream) == length ? CAIRO_STATUS_SUCCESS
-                                                      : CAIRO_STATUS_WRITE_ERROR;
-}
-
-static void leave_encoder(j_common_ptr encoder)
-{
-    longjmp(*(jmp_buf *)encoder->client_data, 1);
-}
-
-/* Apart from its caller, whose variables setjmp() would leave undefined. */
-static bool encode_jpeg(j_compress_ptr encoder, cairo_surface_t *surface, FILE *stream)
-{
-    if (setjmp(*(jmp_buf *)encoder->client_data)) return false;
-    jpeg_create_compress(encoder);
-    jpeg_stdio_dest(encoder, stream);
-    encoder->image_width = cairo_image_surface_get_width(surface);
-    encoder->image_height = cairo_image_surface_get_height(surface);
-    encoder->input_components = 4;
-    encoder->in_color_space =
-        __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? JCS_EXT_BGRX : JCS_EXT_XRGB;
-    jpeg_set_defaults(encoder);
-    jpeg_set_quality(encoder, JPEG_QUALITY, TRUE);
-    /* Colour at full resolution keeps thin lines and small text sharp. */
-    encoder->comp_info[0].h_samp_factor = encoder->comp_info[0].v_samp_factor = 1;
-    jpeg_start_compress(encoder, TRUE);
-    while (encoder->next_scanline < encoder->image_height) {
-        JSAMPROW row = surface_row(surface, encoder->next_scanline);
-        jpeg_write_scanlines(encoder, &row, 1);
-    }
-    jpeg_finish_compress(encoder);
-    return true;
-}
-
-static bool write_jpeg(cairo_surface_t *surface, FILE *stream)
-{
-    jmp_buf on_error;
-    struct jpeg_error_mgr errors;
-    struct jpeg_compress_struct encoder = {.err = jpeg_std_error(&errors),
-                                           .client_data = &on_error};
-    errors.error_exit = leave_encoder;
-    const bool encoded = encode_jpeg(&encoder, surface, stream);
-    jpeg_destroy_compress(&encoder);
-    return encoded;
-}
-
 bool is_png_name(const char *path)
 {
     return strcasecmp(kiln_path_extension(path), ".png") == 0;
@@ -181,9 +126,7 @@ kiln_status canvas_save(cairo_t *cr, const char *path, kiln_error *err)
     kiln_output file;
     KILN_TRY(kiln_output_open(path, &file, err));
     file.expendable = true;
-    const bool encoded =
-        is_png_name(path) ? !cairo_surface_write_to_png_stream(surface, append_bytes, file.stream)
-                          : write_jpeg(surface, file.stream);
+    const bool encoded = (is_png_name(path) ? write_png : write_jpeg)(surface, file.stream);
     if (encoded) return kiln_output_commit(&file, err);
     const kiln_status status = kiln_fail_errno(err, "write", path);
     kiln_output_discard(&file);
