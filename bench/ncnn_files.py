@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch_network import Layer, Network
+from torch_network import GATING, Layer, Network
 
 FUSED = {"linear": "", "relu": "9=1", "leaky": "9=2 -23310=1,0.1", "logistic": "9=4", "mish": "9=5"}
 SEPARATE = {
@@ -65,6 +65,8 @@ class Translation:
         return blob if layer.activation in FUSED else self.activate(blob, layer.activation)
 
     def weightless(self, layer: Layer, inputs: list[str]) -> str:
+        if layer.kind in GATING:
+            raise SystemExit(f"the translation for ncnn does not cover [{layer.kind}]")
         if layer.kind == "route":
             if layer.groups > 1:
                 even = f"-23300={layer.groups}" + ",-233" * layer.groups

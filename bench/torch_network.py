@@ -16,7 +16,8 @@ ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "swish": functional.silu,
     "logistic": torch.sigmoid,
 }
-KINDS = {"convolutional", "route", "shortcut", "maxpool", "upsample", "yolo", "dropout"}
+GATING = {"avgpool", "scale_channels"}
+KINDS = {"convolutional", "route", "shortcut", "maxpool", "upsample", "yolo", "dropout", *GATING}
 
 
 @dataclass
@@ -69,7 +70,7 @@ def read_layers(path: Path) -> list[Layer]:
         elif section.kind == "route":
             inputs = [int(j) % i + 1 for j in section.keys["layers"].split(",")]
             width = sum(channels[j] for j in inputs) // groups
-        elif section.kind == "shortcut":
+        elif section.kind in ("shortcut", "scale_channels"):
             inputs.append(int(section.keys["from"]) % i + 1)
         channels.append(width)
         layers.append(
@@ -129,6 +130,10 @@ class Network(nn.Module):
                 if layer.size % 2 == 0 and layer.stride == 1:
                     x = functional.pad(x, (0, 1, 0, 1), mode="replicate")
                 x = functional.max_pool2d(x, layer.size, layer.stride, (layer.size - 1) // 2)
+            elif layer.kind == "avgpool":
+                x = x.mean((2, 3), keepdim=True)
+            elif layer.kind == "scale_channels":
+                x = ACTIVATIONS[layer.activation](x * maps[layer.inputs[1]])
             elif layer.kind == "upsample":
                 x = functional.interpolate(x, scale_factor=layer.stride)
             elif layer.kind == "yolo":
