@@ -13,7 +13,6 @@ struct kiln_detector {
     kiln_runner runner; /* its outputs are each head's objectness and rows */
     KILN_LIST(kiln_candidate) candidates;
     KILN_LIST(kiln_detection) found;
-    int *per_class;
 };
 
 void kiln_decode_heads(kiln_graph *g, const kiln_model *model, const kiln_built *built)
@@ -47,10 +46,8 @@ kiln_status kiln_detector_create(kiln_model *model, kiln_device *device,
                              : "it does not end in a head such as [yolo], or in boxes");
     kiln_detector *d = calloc(1, sizeof *d);
     if (!d) return kiln_out_of_memory(err);
-    d->per_class = calloc(model->info.classes + 1, sizeof(int));
     const kiln_status status =
-        d->per_class ? kiln_runner_open(&d->runner, model, device, options, kiln_decode_heads, err)
-                     : kiln_out_of_memory(err);
+        kiln_runner_open(&d->runner, model, device, options, kiln_decode_heads, err);
     if (status)
         kiln_detector_free(d);
     else
@@ -64,7 +61,6 @@ void kiln_detector_free(kiln_detector *d)
     kiln_runner_close(&d->runner);
     free(d->candidates.items);
     free(d->found.items);
-    free(d->per_class);
     free(d);
 }
 
@@ -114,8 +110,7 @@ static kiln_status keep_best(kiln_detector *d, const kiln_image *image,
                              const kiln_detect_options *options, int *count, kiln_error *err)
 {
     const int kept = kiln_suppress(d->candidates.items, (int)d->candidates.count, options->overlap,
-                                   d->runner.model->suppression.beta, options->limit, d->per_class,
-                                   d->runner.model->info.classes);
+                                   d->runner.model->suppression.beta, options->limit);
     if (!KILN_RESERVE(d->found, d->found.count + kept)) return kiln_out_of_memory(err);
     *count = 0;
     for (int i = 0; i < kept; i++) {

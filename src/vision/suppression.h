@@ -12,6 +12,5 @@ typedef struct kiln_candidate {
 } kiln_candidate;
 
 /* Moves the survivors to the front, best first, and returns their count: at most `limit`, unless
- * that is 0. `latest` is room for one int a class. */
-int kiln_suppress(kiln_candidate *candidates, int count, float overlap, float beta, int limit,
-                  int *latest, int classes);
+ * that is 0. */
+int kiln_suppress(kiln_candidate *candidates, int count, float overlap, float beta, int limit);

@@ -16,7 +16,6 @@ struct kiln_tiler {
     kiln_tile_options options;
     kiln_image *views; /* a batch of them */
     kiln_detections *seen;
-    int *per_class;
     KILN_LIST(uint8_t) pixels;
     KILN_LIST(kiln_sighting) sightings;
     KILN_LIST(kiln_candidate) candidates;
@@ -41,8 +40,8 @@ kiln_status kiln_tiler_create(kiln_detector *detector, const kiln_tile_options *
     kiln_tiler *t = malloc(sizeof *t);
     if (!t) return kiln_out_of_memory(err);
     *t = (kiln_tiler){detector, tiles, calloc(batch, sizeof *t->views),
-                      calloc(batch, sizeof *t->seen), calloc(network->classes + 1, sizeof(int))};
-    if (!t->views || !t->seen || !t->per_class) {
+                      calloc(batch, sizeof *t->seen)};
+    if (!t->views || !t->seen) {
         kiln_tiler_free(t);
         return kiln_out_of_memory(err);
     }
@@ -55,7 +54,6 @@ void kiln_tiler_free(kiln_tiler *t)
     if (!t) return;
     free(t->views);
     free(t->seen);
-    free(t->per_class);
     free(t->pixels.items);
     free(t->sightings.items);
     free(t->candidates.items);
@@ -125,7 +123,7 @@ static kiln_status keep_objects(kiln_tiler *t, const kiln_detect_options *option
     }
     const kiln_model *model = kiln_detector_model(t->detector);
     count = kiln_suppress(t->candidates.items, count, options->overlap, model->suppression.beta,
-                          options->limit, t->per_class, model->info.classes);
+                          options->limit);
     for (int i = 0; i < count; i++) {
         const kiln_candidate *c = &t->candidates.items[i];
         const float *corner = t->sightings.items[c->order].box.low;

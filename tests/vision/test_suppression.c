@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST = 300, CLASSES = 3 };
+enum { MOST = 2000, CLASSES = 3 };
 
 static int best_first(const void *left, const void *right)
 {
@@ -39,13 +39,13 @@ static int suppress_naively(kiln_candidate *all, int count, float overlap, float
     return kept;
 }
 
-static kiln_candidate some_candidate(kiln_random *dice, int order)
+static kiln_candidate some_candidate(kiln_random *dice, int order, float smallest)
 {
     kiln_candidate c = {.order = order};
     c.box.x = kiln_random_uniform(dice, 0.3f, 0.7f);
     c.box.y = kiln_random_uniform(dice, 0.3f, 0.7f);
-    c.box.w = kiln_random_uniform(dice, 0.1f, 0.4f);
-    c.box.h = kiln_random_uniform(dice, 0.1f, 0.4f);
+    c.box.w = smallest * exp2f(kiln_random_uniform(dice, 0, 3));
+    c.box.h = smallest * exp2f(kiln_random_uniform(dice, 0, 3));
     c.score = (float)test_between(dice, 1, 40) / 40; /* with ties */
     c.class_id = test_between(dice, 0, CLASSES - 1);
     return c;
@@ -56,15 +56,15 @@ static void suppression_matches_the_naive_way(void **)
     int dropped = 0;
     for (int round = 0; round < 200; round++) {
         kiln_random dice = test_dice(0, round);
-        const int count = round < 10 ? round : test_between(&dice, 1, MOST);
+        const int count = round < 10 ? round : test_between(&dice, 1, round % 10 == 5 ? MOST : 300);
         const int limit = round % 3 ? 0 : test_between(&dice, 1, 60);
-        const float overlap = kiln_random_uniform(&dice, 0.1f, 0.7f), beta = round % 2 ? 0.6f : 0;
+        const float overlap = round % 50 == 4 ? 0 : kiln_random_uniform(&dice, 0.02f, 0.7f),
+                    beta = round % 2 ? 0.6f : 0;
         kiln_candidate got[MOST], expected[MOST];
         for (int i = 0; i < count; i++)
-            got[i] = expected[i] = some_candidate(&dice, i);
-        int latest[CLASSES];
+            got[i] = expected[i] = some_candidate(&dice, i, round % 4 < 2 ? 0.05f : 0.01f);
         const int survivors = suppress_naively(expected, count, overlap, beta);
-        const int kept = kiln_suppress(got, count, overlap, beta, limit, latest, CLASSES);
+        const int kept = kiln_suppress(got, count, overlap, beta, limit);
         assert_int_equal(kept, limit ? KILN_MIN(limit, survivors) : survivors);
         for (int i = 0; i < kept; i++)
             assert_memory_equal(&got[i], &expected[i], offsetof(kiln_candidate, rival));

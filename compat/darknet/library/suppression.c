@@ -15,22 +15,14 @@ static void take(candidates *list, const detection *dets, int index, float *scor
     *score = 0;
 }
 
-static int suppress(candidates *list, int classes, float overlap, float beta)
-{
-    int *latest = allocate(classes, sizeof *latest);
-    const int kept =
-        kiln_suppress(list->items, (int)list->count, overlap, beta, 0, latest, classes);
-    free(latest);
-    return kept;
-}
-
 static void suppress_by_class(detection *dets, int total, int classes, float overlap, float beta)
 {
     candidates list = {};
     for (int i = 0; i < total; i++)
         for (int c = 0; dets[i].objectness != 0 && c < classes; c++)
             take(&list, dets, i, &dets[i].prob[c], c);
-    for (int i = 0, kept = list.count ? suppress(&list, classes, overlap, beta) : 0; i < kept; i++)
+    const int kept = kiln_suppress(list.items, (int)list.count, overlap, beta, 0);
+    for (int i = 0; i < kept; i++)
         dets[list.items[i].order].prob[list.items[i].class_id] = list.items[i].score;
     free(list.items);
 }
@@ -63,7 +55,8 @@ void do_nms_obj(detection *dets, int total, int classes, float thresh)
     candidates list = {};
     for (int i = 0; i < total; i++)
         take(&list, dets, i, &dets[i].objectness, 0);
-    for (int i = 0, kept = list.count ? suppress(&list, 1, thresh, 0) : 0; i < kept; i++)
+    const int kept = kiln_suppress(list.items, (int)list.count, thresh, 0, 0);
+    for (int i = 0; i < kept; i++)
         dets[list.items[i].order].objectness = list.items[i].score;
     for (int i = 0; i < total; i++)
         if (dets[i].objectness == 0) memset(dets[i].prob, 0, classes * sizeof(float));
