@@ -12,6 +12,24 @@ KILN_INLINE double kiln_resize_source(const kiln_resize_attr *r, int axis, int64
     return fmin(fmax(r->nearest ? floor(place + 1e-9) : place, 0.0), (double)(length - 1));
 }
 
+/* The one or two source pixels, along an axis, that a resized one is made from. */
+typedef struct kiln_blend {
+    int64_t first;
+    int count;
+    float weights[2];
+} kiln_blend;
+
+KILN_INLINE kiln_blend kiln_blend_of(const kiln_call *call, int axis, int64_t i,
+                                     const kiln_view *source)
+{
+    const double place =
+        kiln_resize_source(&call->attr.resize, axis, i, source->shape.dims[2 + axis]);
+    const int64_t first = (int64_t)place;
+    const double fraction = place - (double)first;
+    const kiln_blend blend = {first, 1 + (fraction > 0), {(float)(1 - fraction), (float)fraction}};
+    return blend;
+}
+
 KILN_INLINE double kiln_resize_weight(double source, int64_t pixel)
 {
     return fmax(1 - fabs(source - (double)pixel), 0.0);

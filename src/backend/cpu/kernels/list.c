@@ -31,7 +31,7 @@ static const kiln_kernel reference = {"reference", UINT64_MAX, offer_reference, 
 #define KERNELS(X) \
     X(direct) X(winograd) X(depthwise) X(filter_grad) X(norm) X(sums) X(elementwise) X(pool) \
     X(update) X(input) X(arithmetic) X(movement) X(reduce_pieces) X(line_ops) X(philox) X(panels) \
-    X(descend_blocks) X(head_rows) X(slabs) X(dropout_rows)
+    X(descend_blocks) X(head_rows) X(slabs) X(dropout_rows) X(resize_rows)
 // clang-format on
 #define DECLARE(name) extern const kiln_kernel VARIANT(kiln_##name);
 #define ADDRESS(name) &VARIANT(kiln_##name),
