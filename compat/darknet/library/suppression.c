@@ -21,6 +21,7 @@ static void suppress_by_class(detection *dets, int total, int classes, float ove
     for (int i = 0; i < total; i++)
         for (int c = 0; dets[i].objectness != 0 && c < classes; c++)
             take(&list, dets, i, &dets[i].prob[c], c);
+    if (!list.count) return;
     const int kept = kiln_suppress(list.items, (int)list.count, overlap, beta, 0);
     for (int i = 0; i < kept; i++)
         dets[list.items[i].order].prob[list.items[i].class_id] = list.items[i].score;
@@ -55,7 +56,7 @@ void do_nms_obj(detection *dets, int total, int classes, float thresh)
     candidates list = {};
     for (int i = 0; i < total; i++)
         take(&list, dets, i, &dets[i].objectness, 0);
-    const int kept = kiln_suppress(list.items, (int)list.count, thresh, 0, 0);
+    const int kept = list.count ? kiln_suppress(list.items, (int)list.count, thresh, 0, 0) : 0;
     for (int i = 0; i < kept; i++)
         dets[list.items[i].order].objectness = list.items[i].score;
     for (int i = 0; i < total; i++)
