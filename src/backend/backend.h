@@ -21,6 +21,7 @@ typedef struct kiln_tactic {
     size_t scratch_bytes;           /* of use only while it runs */
     size_t packed_bytes;            /* its own between runs; zeroed once */
     float cost;                     /* estimated microseconds, for choosing without measuring */
+    float crowding; /* microseconds that it costs its neighbours, which timing it alone misses */
 } kiln_tactic;
 
 /* A reference's cost: it is chosen only if nothing else is offered. */
@@ -44,7 +45,6 @@ typedef struct kiln_launch {
     void *scratch, *packed;
     int lane;
     bool packed_early;          /* `packed` was finished before the previous kernel began */
-    bool eager;                 /* the next kernel may start before this one has its inputs */
     uint32_t *overflow;         /* in pinned memory; set when a value does not fit f16 */
     int first_image, first_row; /* where the result starts, if it is one band of a chain's */
 } kiln_launch;

@@ -43,15 +43,6 @@ static bool take_phase(kiln_convolution *c, const kiln_call *call, int axis, int
     return true;
 }
 
-static void rescale(kiln_convolution *c, const kiln_call *call)
-{
-    c->rescaling = call->attr.conv.rescaling;
-    c->rescaled = c->y;
-    c->y = kiln_map_of(&call->out[1]);
-    c->y.height = c->rescaling == KILN_POOLS ? 2 * c->rescaled.height : c->rescaled.height / 2;
-    c->y.width = c->rescaling == KILN_POOLS ? 2 * c->rescaled.width : c->rescaled.width / 2;
-}
-
 int kiln_convolutions_of(const kiln_call *call, kiln_convolution *out)
 {
     const kiln_conv_attr *attr = &call->attr.conv;
@@ -77,8 +68,7 @@ int kiln_convolutions_of(const kiln_call *call, kiln_convolution *out)
         .activation = attr->activation,
         .after_slope = attr->after.kind == KILN_LEAKY ? attr->after.alpha : 1,
     };
-    if (call->op == KILN_OP_CONV_RESCALE) rescale(&whole, call);
-    if (call->op != KILN_OP_CONV_TRANSPOSE) {
+    if (call->op == KILN_OP_CONV) {
         out[0] = whole;
         return 1;
     }

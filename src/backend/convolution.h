@@ -27,8 +27,6 @@ typedef struct kiln_convolution {
     kiln_window window; /* its pad_after is whatever the output's size implies */
     kiln_activation activation;
     float after_slope; /* of the activation after the residual, below zero */
-    kiln_rescaling rescaling;
-    kiln_map rescaled; /* y then has no memory, unless it is wanted too */
 } kiln_convolution;
 
 enum { KILN_MAX_PHASES = 4 };

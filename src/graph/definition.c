@@ -108,11 +108,3 @@ bool kiln_slide_window(kiln_graph *g, const kiln_window *w, const kiln_shape *x,
     }
     return true;
 }
-
-bool kiln_halve(kiln_graph *g, kiln_shape *map)
-{
-    const bool even = (map->dims[2] | map->dims[3]) % 2 == 0;
-    map->dims[2] /= 2;
-    map->dims[3] /= 2;
-    return kiln_require(g, even, "only a map of even size can be halved");
-}

@@ -63,8 +63,5 @@ kiln_value kiln_add_pair(kiln_graph *g, kiln_node node);
 bool kiln_slide_window(kiln_graph *g, const kiln_window *window, const kiln_shape *x,
                        kiln_shape *y);
 
-/* Gives a map's shape the size that KILN_POOLS leaves. */
-bool kiln_halve(kiln_graph *g, kiln_shape *map);
-
 /* Sums `dy` over the axes along which an operand of `shape` was broadcast. */
 kiln_value kiln_unbroadcast(kiln_graph *g, kiln_value dy, kiln_shape shape);

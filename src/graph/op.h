@@ -10,8 +10,6 @@
     X(CONV, conv) /* x, filters, [bias, scale, residual] -> y, [mean, variance of y] */            \
     X(CONV_TRANSPOSE, conv_transpose)     /* the same -> y */                                      \
     X(CONV_FILTER_GRAD, conv_filter_grad) /* x, dy -> dfilters */                                  \
-    X(CONV_RESCALE, conv_rescale)         /* as CONV -> y pooled or upsampled, [y] */              \
-    X(CONV_PAIR, conv_pair) /* x, filters, [bias, scale], -, the next one's three -> its y */      \
     /* norm.c */                                                                                   \
     X(MOMENTS, moments)       /* x -> mean, variance (over N - 1) */                               \
     X(BATCH_NORM, batch_norm) /* x, gamma, beta, mean, variance, [residual] -> y */                \
@@ -61,8 +59,6 @@
     X(HEAD_OUTPUT, head_output) /* raw -> the map as Darknet shows it */                           \
     X(HEAD_DECODE, head_decode) /* raw, threshold -> objectness, rows of box and class scores */   \
     X(YOLO_LOSS, yolo_loss) /* raw, labels, counts, [class weights, controls] -> draw, terms */    \
-    /* suppress.c */                                                                               \
-    X(SUPPRESS, suppress) /* sieves, objectness and rows of up to three heads -> boxes, counts */  \
     /* class_loss.c */                                                                             \
     X(CLASS_LOSS, class_loss) /* outputs, labels, label counts -> gradient, each one's loss */     \
     /* image.c */                                                                                  \
@@ -84,7 +80,6 @@ typedef enum kiln_op_id { KILN_OPS(KILN_OP_ID) KILN_OP_COUNT } kiln_op_id;
 enum { KILN_MAX_INPUTS = 8, KILN_MAX_OUTPUTS = 3 };
 
 enum { KILN_CONV_X, KILN_CONV_FILTERS, KILN_CONV_BIAS, KILN_CONV_SCALE, KILN_CONV_RESIDUAL };
-enum { KILN_CONV_NEXT = 4 }; /* from a pair's first filters, bias and scale to its second */
 enum {
     KILN_NORM_X,
     KILN_NORM_GAMMA,
@@ -97,21 +92,13 @@ enum {
     KILN_NORM_DBETA,
 };
 
-/* A 2x2 max-pool that tiles the map exactly, or each pixel repeated 2x2 times. */
-typedef enum kiln_rescaling { KILN_KEEPS_SIZE, KILN_POOLS, KILN_UPSAMPLES } kiln_rescaling;
-
 /* y = after(activation(scale * convolution + bias) + residual). The filters are
  * outputs x inputs/groups x size; a transposed convolution takes those of the one it mirrors. */
 typedef struct kiln_conv_attr {
     kiln_window window;
     int groups;
     kiln_activation activation, after;
-    int output_size[2]; /* of a transposed convolution, or of the first of a pair */
-    kiln_rescaling rescaling;
-    struct {
-        kiln_window window;
-        kiln_activation activation;
-    } next; /* the second of a pair, in one group */
+    int output_size[2]; /* only for the transposed convolution */
 } kiln_conv_attr;
 
 /* y = activation(gamma (x - mean) / sqrt(variance + epsilon) + beta) + residual */
@@ -121,7 +108,6 @@ typedef struct kiln_norm_attr {
     /* The mean and variance are MOMENTS of x itself: the variance is taken over N, and the
      * gradient goes through both. */
     bool own_moments;
-    bool pools; /* y, which then has no residual, is pooled as by KILN_POOLS */
 } kiln_norm_attr;
 
 typedef enum kiln_binary_kind {
@@ -243,7 +229,6 @@ typedef union kiln_attr {
         kiln_head head;
         kiln_yolo_loss loss;
     } yolo;
-    int capacity; /* SUPPRESS: the most boxes an image */
     kiln_class_loss class_loss;
     kiln_image_attr image;
 } kiln_attr;

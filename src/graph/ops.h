@@ -97,15 +97,6 @@ typedef struct kiln_decoded {
 kiln_decoded kiln_head_decode(kiln_graph *g, kiln_value raw, kiln_value threshold,
                               const kiln_head *head);
 
-typedef struct kiln_survivors {
-    kiln_value boxes;  /* N x capacity kiln_survivors, best first; only `counts` are written */
-    kiln_value counts; /* -1 for an image whose boxes are not numbers */
-} kiln_survivors;
-
-/* Non-maximum suppression within each class. `sieves` is the bytes of a kiln_sieve an image. */
-kiln_survivors kiln_suppress_heads(kiln_graph *g, kiln_value sieves, const kiln_decoded *heads,
-                                   int count, int capacity);
-
 /* Each image's boxes: N x most x 5 words that hold kiln_labels, and N counts. */
 typedef struct kiln_truth {
     kiln_value labels, counts;

@@ -17,6 +17,5 @@
 #include "graph/ops/reduce.h"
 #include "graph/ops/resize.h"
 #include "graph/ops/sample_norm.h"
-#include "graph/ops/suppress.h"
 #include "graph/ops/update.h"
 #include "graph/ops/yolo.h"

@@ -37,7 +37,7 @@ KILN_HOT kiln_real kiln_mish_gate(kiln_real e)
 
 KILN_HOT kiln_real kiln_mish_exp(kiln_real x)
 {
-    return KILN_EXP(x < 20 ? x : 20);
+    return KILN_EXP(x > 20 ? 20 : x);
 }
 
 KILN_HOT kiln_real kiln_gelu_gate(kiln_real x)

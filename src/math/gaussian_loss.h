@@ -60,7 +60,7 @@ KILN_INLINE void kiln_teach_gaussian(kiln_lesson *l, const kiln_label *labels, i
             kiln_class_weight(l, label->class_id) * loss->obj_normalizer * (1 - l->objectness);
     }
 
-    const int rising = kiln_write_classes(l, 0, 1);
+    const int rising = kiln_write_classes(l);
     const float share = 1 / (float)KILN_MAX(rising, 1);
     for (int field = 0; field < 4; field++) {
         kiln_write_delta(l, kiln_channel_of(head, field), share * l->deltas[field], true);

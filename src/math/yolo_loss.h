@@ -216,11 +216,11 @@ KILN_INLINE void kiln_write_delta(kiln_lesson *l, int channel, float delta, bool
     kiln_store(l->out, kiln_channel_in(l->out, &l->p, channel), -l->loss->delta_normalizer * delta);
 }
 
-/* Writes every `step`-th class from `first`, and returns how many have a positive delta. */
-KILN_INLINE int kiln_write_classes(kiln_lesson *l, int first, int step)
+/* Returns how many classes have a positive delta. */
+KILN_INLINE int kiln_write_classes(kiln_lesson *l)
 {
     int rising = 0;
-    for (int c = first; l->taught && c < l->p.head->classes; c += step) {
+    for (int c = 0; l->taught && c < l->p.head->classes; c++) {
         const float delta = kiln_class_delta(l, c);
         rising += delta > 0;
         kiln_write_delta(l, kiln_channel_of(l->p.head, KILN_FIELD_CLASSES) + c, delta, true);
@@ -228,29 +228,21 @@ KILN_INLINE int kiln_write_classes(kiln_lesson *l, int first, int step)
     return rising;
 }
 
-KILN_INLINE void kiln_study_truths(kiln_lesson *l, const kiln_label *labels, int count)
+/* Writes the prediction's gradient to l->out, but for the classes if l->taught stays false: those
+ * are then zero. */
+KILN_INLINE void kiln_teach(kiln_lesson *l, const kiln_label *labels, int count)
 {
     kiln_teach_background(l, labels, count);
     for (int t = 0; t < count; t++)
         if (kiln_falls_to(l, kiln_box_of_label(&labels[t]))) kiln_teach_truth(l, &labels[t]);
-}
 
-KILN_INLINE void kiln_write_box_and_objectness(kiln_lesson *l, int rising)
-{
+    const int rising = kiln_write_classes(l);
     const bool shared = l->loss->iou_thresh < 1 && l->deltas[KILN_FIELD_OBJECTNESS] != 0 && rising;
     for (int field = 0; field < KILN_FIELD_CLASSES; field++) {
         const bool of_box = field < KILN_FIELD_OBJECTNESS;
         const float delta = l->deltas[field] / (of_box && shared ? (float)rising : 1);
         kiln_write_delta(l, field, delta, !of_box || l->loss->iou_loss == KILN_SQUARED_ERROR);
     }
-}
-
-/* Writes the prediction's gradient to l->out, but for the classes if l->taught stays false: those
- * are then zero. */
-KILN_INLINE void kiln_teach(kiln_lesson *l, const kiln_label *labels, int count)
-{
-    kiln_study_truths(l, labels, count);
-    kiln_write_box_and_objectness(l, kiln_write_classes(l, 0, 1));
 }
 
 /* One head's part in the loss that Darknet prints, which is not the one that it optimises. */

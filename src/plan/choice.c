@@ -1,86 +1,97 @@
 /* Chooses a kernel for each step: the one measured fastest, if that is known or wanted, else the
  * one whose estimate is lowest. */
 #include "plan/internal.h"
-#include "plan/trials.h"
+#include "plan/stopwatch.h"
 #include "plan/tuning_cache.h"
 
-#include <stdlib.h>
+#include <math.h>
 
 /* Estimates are rough, but not so rough that the slowest-looking tactics deserve a trial. */
 enum { MOST_TRIALS = 40, COST_SPREAD = 4 };
 
-typedef struct chooser {
-    kiln_plan *plan;
-    kiln_tuning_cache cache;
-    kiln_ground ground;
-    kiln_finalists *finalists; /* for each step; NULL unless it is to measure */
-} chooser;
-
-/* Other ops may not be able to run on noise. */
-static bool is_tunable(const kiln_launch *launch)
+static kiln_view *operand(kiln_call *call, int i)
 {
-    return kiln_op_of(launch->call.op)->flops;
+    return i < KILN_MAX_INPUTS ? &call->in[i] : &call->out[i - KILN_MAX_INPUTS];
 }
 
-static kiln_status choose(chooser *c, size_t s, kiln_error *err)
+/* Its address is still its offset within its home. */
+static size_t room_for(const kiln_view *view)
 {
-    kiln_launch *launch = &c->plan->steps.items[s].launch;
-    kiln_offers offers;
-    kiln_device_offers(c->plan->device, &launch->call, &offers);
-    int rivals = 1, choice = 0;
-    while (rivals < KILN_MIN(offers.count, MOST_TRIALS) &&
-           offers.tactics[rivals].cost < COST_SPREAD * offers.tactics[0].cost)
-        rivals++;
-    const bool settled = rivals == 1 || !is_tunable(launch) ||
-                         kiln_tuning_cache_find(&c->cache, &launch->call, &offers, &choice);
-    launch->tactic = offers.tactics[choice];
-    if (settled || !c->finalists) return KILN_OK;
-    KILN_TRY(kiln_try_alone(c->plan->device, &c->ground, launch, offers.tactics, rivals,
-                            &c->finalists[s], err));
-    launch->tactic = c->finalists[s].tactics[0];
-    kiln_tuning_cache_add(&c->cache, &launch->call, &launch->tactic);
-    return KILN_OK;
+    return KILN_ROUND_UP((uintptr_t)view->data + kiln_view_bytes(view), KILN_ALIGNMENT);
 }
 
-static const kiln_launch *neighbour(const kiln_plan *plan, size_t s, int direction)
+static kiln_status hold_trials(kiln_device *device, kiln_launch launch, const kiln_tactic *tactics,
+                               int count, kiln_buffer *memory, int *winner, kiln_error *err)
 {
-    do
-        s += direction;
-    while (s < plan->steps.count && plan->steps.items[s].constant);
-    return s < plan->steps.count && is_tunable(&plan->steps.items[s].launch)
-               ? &plan->steps.items[s].launch
-               : nullptr;
-}
+    size_t scratch = KILN_ALIGNMENT, packed = 0, operands = 0;
+    for (int t = 0; t < count; t++) {
+        scratch = KILN_MAX(scratch, KILN_ROUND_UP(tactics[t].scratch_bytes, KILN_ALIGNMENT));
+        packed = KILN_MAX(packed, KILN_ROUND_UP(tactics[t].packed_bytes, KILN_ALIGNMENT));
+    }
+    for (int i = 0; i < KILN_MAX_INPUTS + KILN_MAX_OUTPUTS; i++)
+        operands += room_for(operand(&launch.call, i));
+    const size_t needed = KILN_ALIGNMENT + scratch + packed + operands;
+    if (needed > memory->bytes) {
+        kiln_buffer_release(memory);
+        KILN_TRY(kiln_buffer_create(device, KILN_DEVICE_MEMORY, needed, memory, err));
+    }
+    char *next = memory->data;
+    launch.overflow = (uint32_t *)next;
+    launch.scratch = next += KILN_ALIGNMENT;
+    launch.packed = next += scratch;
+    next += packed;
+    for (int i = 0; i < KILN_MAX_INPUTS + KILN_MAX_OUTPUTS; i++) {
+        kiln_view *view = operand(&launch.call, i);
+        const size_t room = room_for(view);
+        if (!room) continue;
+        KILN_TRY(kiln_fill_with_noise(device, next, room, view->dtype, err));
+        view->data = next + (uintptr_t)view->data;
+        next += room;
+    }
 
-/* A step like an earlier one follows that one's choice, through the cache. */
-static kiln_status reconsider(chooser *c, size_t s, kiln_error *err)
-{
-    kiln_launch *launch = &c->plan->steps.items[s].launch;
-    if (c->finalists[s].count < 2) return choose(c, s, err);
-    KILN_TRY(kiln_try_between(c->plan->device, &c->ground, neighbour(c->plan, s, -1), launch,
-                              neighbour(c->plan, s, 1), &c->finalists[s], err));
-    kiln_tuning_cache_add(&c->cache, &launch->call, &launch->tactic);
+    double best = INFINITY;
+    for (int t = 0; t < count; t++) {
+        double ms;
+        launch.tactic = tactics[t];
+        KILN_TRY(
+            device->backend->zero(device->context, launch.packed, tactics[t].packed_bytes, err));
+        KILN_TRY(kiln_invoke(device, tactics[t].kernel->pack, &launch, err));
+        KILN_TRY(kiln_time_launch(device, &launch, 0.2, &ms, err));
+        ms += tactics[t].crowding / 1e3;
+        if (ms < best) *winner = t;
+        best = KILN_MIN(best, ms);
+    }
     return KILN_OK;
 }
 
 kiln_status kiln_choose_kernels(kiln_plan *plan, kiln_error *err)
 {
+    kiln_device *device = plan->device;
     /* Alone, a CPU kernel finds its filters in the cache, which in a network it does not; and a
      * choice that depended on timing would make the rounding of a run depend on it too. */
-    const kiln_tuning tuning =
-        plan->device->backend->is_host ? KILN_TUNE_NEVER : plan->options.tuning;
-    const size_t count = plan->steps.count;
-    chooser c = {plan};
-    if (tuning == KILN_TUNE_NOW && !(c.finalists = calloc(count + 1, sizeof *c.finalists)))
-        return kiln_out_of_memory(err);
-    if (tuning != KILN_TUNE_NEVER) kiln_tuning_cache_open(&c.cache, plan->device);
+    const kiln_tuning tuning = device->backend->is_host ? KILN_TUNE_NEVER : plan->options.tuning;
+    kiln_tuning_cache cache = {};
+    if (tuning != KILN_TUNE_NEVER) kiln_tuning_cache_open(&cache, device);
+    kiln_buffer memory = {};
     kiln_status status = KILN_OK;
-    for (size_t s = 0; s < count && !status; s++)
-        status = choose(&c, s, err);
-    for (size_t s = 0; c.finalists && s < count && !status && !getenv("KILN_X_ALONE"); s++)
-        status = reconsider(&c, s, err);
-    free(c.finalists);
-    kiln_ground_release(&c.ground);
-    kiln_tuning_cache_close(&c.cache);
+    kiln_offers offers;
+    for (size_t s = 0; s < plan->steps.count && !status; s++) {
+        kiln_launch *launch = &plan->steps.items[s].launch;
+        kiln_device_offers(device, &launch->call, &offers);
+        int rivals = 1;
+        while (rivals < KILN_MIN(offers.count, MOST_TRIALS) &&
+               offers.tactics[rivals].cost < COST_SPREAD * offers.tactics[0].cost)
+            rivals++;
+        int choice = 0;
+        if (rivals > 1 && kiln_op_of(launch->call.op)->flops &&
+            !kiln_tuning_cache_find(&cache, &launch->call, &offers, &choice) &&
+            tuning == KILN_TUNE_NOW) {
+            status = hold_trials(device, *launch, offers.tactics, rivals, &memory, &choice, err);
+            if (!status) kiln_tuning_cache_add(&cache, &launch->call, &offers.tactics[choice]);
+        }
+        launch->tactic = offers.tactics[choice];
+    }
+    kiln_buffer_release(&memory);
+    kiln_tuning_cache_close(&cache);
     return status;
 }

@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-int *kiln_tidy_and_count_readers(kiln_graph *g)
+/* NULL if the graph has failed. */
+static int *count_readers(kiln_graph *g)
 {
     kiln_graph_tidy(g);
     if (g->status) return nullptr;
@@ -24,7 +25,7 @@ typedef bool absorb_rule(kiln_graph *g, kiln_node *host, const kiln_node *reader
 /* The fused node takes the reader's place, by which time all its operands are there. */
 static void absorb_readers(kiln_graph *g, absorb_rule *rule)
 {
-    int *readers = kiln_tidy_and_count_readers(g);
+    int *readers = count_readers(g);
     for (size_t n = 0, count = g->nodes.count; readers && n < count; n++)
         for (int operand = 0; operand < 2; operand++) {
             const kiln_node reader = g->nodes.items[n];
@@ -50,8 +51,7 @@ static kiln_value addend(const kiln_graph *g, const kiln_node *reader, int opera
 
 static bool norm_absorbs(kiln_graph *g, kiln_node *norm, const kiln_node *reader, int operand)
 {
-    if (norm->op != KILN_OP_BATCH_NORM || norm->in[KILN_NORM_RESIDUAL] || norm->attr.norm.pools)
-        return false;
+    if (norm->op != KILN_OP_BATCH_NORM || norm->in[KILN_NORM_RESIDUAL]) return false;
     if (reader->op == KILN_OP_ACTIVATION && norm->attr.norm.activation.kind == KILN_LINEAR) {
         norm->attr.norm.activation = reader->attr.activation;
         return true;
@@ -113,7 +113,7 @@ static int reach_of(const kiln_node *node)
 
 void kiln_chain_pools(kiln_graph *g)
 {
-    int *readers = kiln_tidy_and_count_readers(g);
+    int *readers = count_readers(g);
     /* The widest goes first, so that the narrower ones still read the map itself. */
     while (readers) {
         kiln_node *const end = g->nodes.items + g->nodes.count;
@@ -130,6 +130,35 @@ void kiln_chain_pools(kiln_graph *g)
         wide->in[0] = narrow->out[0];
     }
     free(readers);
+    kiln_graph_tidy(g);
+}
+
+static bool has_fast_kernel(const kiln_graph *g, kiln_device *device, const kiln_node *node,
+                            kiln_offers *offers)
+{
+    kiln_call call = kiln_graph_call(g, node);
+    call.in[0] = kiln_own_view(device->backend, &g->values.items[node->in[0]]);
+    call.out[0] = kiln_own_view(device->backend, &g->values.items[node->out[0]]);
+    kiln_device_offers(device, &call, offers);
+    return offers->tactics[0].cost < KILN_LAST_RESORT;
+}
+
+void kiln_fuse_moments(kiln_graph *g, kiln_device *device)
+{
+    kiln_offers offers;
+    for (size_t n = 0; n < g->nodes.count && !g->status; n++) {
+        const kiln_node *moments = &g->nodes.items[n];
+        kiln_node *conv = kiln_producer(g, moments->in[0]);
+        if (moments->op != KILN_OP_MOMENTS || !conv || conv->op != KILN_OP_CONV || conv->out[1])
+            continue;
+        kiln_node fused = *conv;
+        fused.out[1] = moments->out[0];
+        fused.out[2] = moments->out[1];
+        if (!has_fast_kernel(g, device, &fused, &offers)) continue;
+        *conv = fused;
+        for (int i = 1; i <= 2; i++)
+            g->values.items[fused.out[i]].index = kiln_info_of(g, fused.out[0]).index;
+    }
     kiln_graph_tidy(g);
 }
 
@@ -158,7 +187,7 @@ void kiln_narrow(kiln_graph *g, kiln_dtype dtype)
 
 void kiln_drop_unread_results(kiln_graph *g)
 {
-    int *readers = kiln_tidy_and_count_readers(g);
+    int *readers = count_readers(g);
     for (size_t n = 0; readers && n < g->nodes.count; n++) {
         kiln_node *node = &g->nodes.items[n];
         for (int i = 0; i < KILN_MAX_OUTPUTS; i++)

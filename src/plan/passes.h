@@ -18,18 +18,10 @@ void kiln_keep_c_order(kiln_graph *g);
  * Its gradient then goes to one of equal maxima, but not always to the first. */
 void kiln_chain_pools(kiln_graph *g);
 
-/* Has a convolution take on its moments, its pool, its upsampling or the convolution after it,
- * where the device has a fast kernel for that. */
-void kiln_fuse_for_device(kiln_graph *g, kiln_device *device);
-
-/* Moves max-pools into the training batch normalisations before them, on the same condition. The
- * result can still be differentiated. */
-void kiln_fuse_norm_pools(kiln_graph *g, kiln_device *device);
+/* Has convolutions gather their own moments, where the device has a fast kernel that does. */
+void kiln_fuse_moments(kiln_graph *g, kiln_device *device);
 
 /* Gives float32 feature maps the type `dtype`. */
 void kiln_narrow(kiln_graph *g, kiln_dtype dtype);
 
 void kiln_drop_unread_results(kiln_graph *g);
-
-/* How many times each value is read, to be freed; NULL if the graph has failed. */
-int *kiln_tidy_and_count_readers(kiln_graph *g);

@@ -25,8 +25,8 @@ void kiln_address_operands(const kiln_plan *plan, kiln_step *step)
 static kiln_packing packing_of(const kiln_plan *plan, const kiln_node *node)
 {
     kiln_packing packing = KILN_PACK_ON_CHANGE;
-    for (int i = KILN_CONV_FILTERS; i < KILN_MAX_INPUTS; i++) {
-        if (i == KILN_CONV_RESIDUAL || !node->in[i] || plan->homes[node->in[i]].constant) continue;
+    for (int i = KILN_CONV_FILTERS; i <= KILN_CONV_SCALE; i++) {
+        if (!node->in[i] || plan->homes[node->in[i]].constant) continue;
         if (kiln_producer(&plan->graph, node->in[i]) || !plan->options.learning)
             return KILN_PACK_JUST_BEFORE;
         packing = KILN_PACK_FIRST;
@@ -45,7 +45,6 @@ static kiln_status make_steps(kiln_plan *plan, kiln_error *err)
                           plan->homes[node->out[0]].constant,
                           packing_of(plan, node)};
         step.launch.packed_early = !step.constant && step.packing != KILN_PACK_JUST_BEFORE;
-        step.launch.eager = getenv("KILN_X_EAGER");
         kiln_address_operands(plan, &step);
         if (!KILN_PUSH(plan->steps, step)) return kiln_out_of_memory(err);
     }
@@ -61,8 +60,7 @@ static kiln_status compile(kiln_plan *plan, kiln_error *err)
     kiln_keep_c_order(g);
     kiln_chain_pools(g);
     kiln_narrow(g, plan->options.dtype);
-    kiln_fuse_for_device(g, plan->device);
-    kiln_drop_unread_results(g);
+    kiln_fuse_moments(g, plan->device);
     kiln_lay_out(plan);
     KILN_TRY(kiln_graph_check(g, err));
     KILN_TRY(make_steps(plan, err));

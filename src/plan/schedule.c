@@ -9,58 +9,24 @@ static void merge(kiln_clock *into, const kiln_clock *other)
         into->step[lane] = KILN_MAX(into->step[lane], other->step[lane]);
 }
 
-/* The estimated microseconds of the longest way to the end: from a step's start, and from its end.
- */
-typedef struct outlook {
-    float from_start, from_end;
-} outlook;
-
-/* One for each step, counted from 1; NULL if there is no memory. */
-static outlook *look_ahead(const kiln_plan *plan)
-{
-    const kiln_graph *g = &plan->graph;
-    outlook *outlooks = calloc(plan->steps.count + 1, sizeof *outlooks);
-    float *ahead = calloc(g->values.count, sizeof *ahead);
-    for (size_t n = g->nodes.count, number = plan->steps.count; outlooks && ahead && n-- > 0;) {
-        const kiln_node *node = &g->nodes.items[n];
-        outlook own = {};
-        for (int i = 0; i < KILN_MAX_OUTPUTS && node->out[i]; i++)
-            own.from_start = own.from_end = KILN_MAX(own.from_end, ahead[node->out[i]]);
-        if (!plan->is_view[n]) {
-            const float cost = plan->steps.items[number - 1].launch.tactic.cost;
-            own.from_start += 1 + (cost < KILN_LAST_RESORT ? cost : 0);
-            outlooks[number--] = own;
-        }
-        for (int i = 0; i < KILN_MAX_INPUTS; i++)
-            ahead[node->in[i]] = KILN_MAX(ahead[node->in[i]], own.from_start);
-    }
-    if (!ahead) free(outlooks), outlooks = nullptr;
-    free(ahead);
-    return outlooks;
-}
-
-/* A lane whose last step this one needs anyway, the latest if there are several, unless a longer
- * way leads on from that step; else the lane that has been idle longest. */
-static int choose_lane(const outlook *outlooks, int number, const kiln_clock *needs,
-                       const kiln_clock *tails, int lanes)
+/* A lane whose last step this one needs anyway, the latest if there are several; else the lane
+ * that has been idle longest. */
+static int choose_lane(const kiln_clock *needs, const kiln_clock *tails, int lanes)
 {
     int best = -1, idlest = 0;
     for (int lane = 0; lane < lanes; lane++) {
-        const int tail = tails->step[lane];
-        if (needs->step[lane] == tail &&
-            (!getenv("KILN_X_HEIR") || outlooks[number].from_start >= outlooks[tail].from_end) &&
-            (best < 0 || tail > tails->step[best]))
+        if (needs->step[lane] == tails->step[lane] &&
+            (best < 0 || tails->step[lane] > tails->step[best]))
             best = lane;
-        if (tail < tails->step[idlest]) idlest = lane;
+        if (tails->step[lane] < tails->step[idlest]) idlest = lane;
     }
     return best < 0 ? idlest : best;
 }
 
-static void add_step(kiln_plan *plan, int number, int lane, const kiln_clock *needs,
-                     kiln_clock *tails)
+static void add_step(kiln_plan *plan, int number, const kiln_clock *needs, kiln_clock *tails)
 {
     kiln_step *steps = plan->steps.items, *step = &steps[number - 1];
-    step->launch.lane = lane;
+    const int lane = step->launch.lane = choose_lane(needs, tails, plan->lanes);
     step->awaits = step->after = (kiln_clock){{}};
     if (tails->step[lane]) step->after = steps[tails->step[lane] - 1].after;
     step->after.step[lane] = tails->step[lane];
@@ -85,20 +51,17 @@ kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err)
         if (plan->options.serial || kiln_op_of(g->nodes.items[n].op)->changed_inputs)
             plan->lanes = 1;
 
-    if (getenv("KILN_X_LANES")) plan->lanes = atoi(getenv("KILN_X_LANES"));
     kiln_clock *ready = calloc(g->values.count, sizeof *ready), tails = {{}};
-    outlook *outlooks = look_ahead(plan);
-    const bool allocated = ready && outlooks;
+    if (!ready) return kiln_out_of_memory(err);
     int number = 0;
-    for (size_t n = 0; allocated && n < g->nodes.count; n++) {
+    for (size_t n = 0; n < g->nodes.count; n++) {
         const kiln_node *node = &g->nodes.items[n];
         kiln_clock clock = {{}};
         for (int i = 0; i < KILN_MAX_INPUTS; i++)
             merge(&clock, &ready[node->in[i]]);
         if (!plan->is_view[n] && !plan->steps.items[number++].constant) {
             const kiln_step *step = &plan->steps.items[number - 1];
-            add_step(plan, number, choose_lane(outlooks, number, &clock, &tails, plan->lanes),
-                     &clock, &tails);
+            add_step(plan, number, &clock, &tails);
             clock = step->after;
             clock.step[step->launch.lane] = number;
         }
@@ -106,6 +69,5 @@ kiln_status kiln_assign_lanes(kiln_plan *plan, kiln_error *err)
             ready[node->out[i]] = clock;
     }
     free(ready);
-    free(outlooks);
-    return allocated ? KILN_OK : kiln_out_of_memory(err);
+    return KILN_OK;
 }

@@ -60,8 +60,8 @@ kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument,
 
 typedef struct repetition {
     kiln_device *device;
-    const kiln_launch *launches;
-    int length, count;
+    kiln_launch launch;
+    int count;
     void *recording;
 } repetition;
 
@@ -69,22 +69,20 @@ static kiln_status repeat(void *argument, kiln_error *err)
 {
     const repetition *r = argument;
     if (r->recording) return r->device->backend->replay(r->device->context, r->recording, err);
-    for (int i = 0; i < r->count * r->length; i++) {
-        kiln_launch launch = r->launches[i % r->length];
-        launch.lane = 0;
-        KILN_TRY(kiln_invoke(r->device, launch.tactic.kernel->run, &launch, err));
-    }
+    for (int i = 0; i < r->count; i++)
+        KILN_TRY(kiln_invoke(r->device, r->launch.tactic.kernel->run, &r->launch, err));
     return KILN_OK;
 }
 
-kiln_status kiln_time_launches(kiln_device *device, const kiln_launch *launches, int length,
-                               double budget_ms, kiln_kernel_time *out, kiln_error *err)
+static kiln_status time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
+                               kiln_kernel_time *out, kiln_error *err)
 {
     const kiln_backend *backend = device->backend;
-    repetition r = {device, launches, length, 1};
+    repetition r = {device, *launch, 1};
+    r.launch.lane = 0;
     if (backend->record) {
         void *recording;
-        r.count = launches->tactic.cost < 30 ? LAUNCHES_RECORDED : 2;
+        r.count = launch->tactic.cost < 30 ? LAUNCHES_RECORDED : 2;
         KILN_TRY(backend->record(device->context, repeat, &r, &recording, err));
         r.recording = recording;
     }
@@ -93,6 +91,15 @@ kiln_status kiln_time_launches(kiln_device *device, const kiln_launch *launches,
     if (r.recording) backend->free_recording(device->context, r.recording);
     out->ms = timing.ms / r.count;
     out->spread_ms = timing.spread_ms / r.count;
+    return status;
+}
+
+kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
+                             double *ms, kiln_error *err)
+{
+    kiln_kernel_time time = {};
+    const kiln_status status = time_launch(device, launch, budget_ms, &time, err);
+    *ms = time.ms;
     return status;
 }
 
@@ -196,7 +203,7 @@ kiln_status kiln_plan_time_kernels(kiln_plan *plan, kiln_timing *out, kiln_error
         *time = (kiln_kernel_time){.label = kiln_label_launch(&step->launch, step->node->layer),
                                    .flops = op->flops ? op->flops(call) : 0,
                                    .bytes = bytes_moved(call)};
-        if (!on_host) KILN_TRY(kiln_time_launches(plan->device, &step->launch, 1, 1, time, err));
+        if (!on_host) KILN_TRY(time_launch(plan->device, &step->launch, 1, time, err));
     }
     return on_host ? time_in_order(plan, first, err) : KILN_OK;
 }

@@ -12,10 +12,9 @@ typedef kiln_status kiln_work(void *argument, kiln_error *err);
 kiln_status kiln_time_work(kiln_device *device, kiln_work *work, void *argument, double budget_ms,
                            kiln_timing *out, kiln_error *err);
 
-/* Fills in the median and spread of some launches that follow each other over and over, as they
- * would in a recorded plan. */
-kiln_status kiln_time_launches(kiln_device *device, const kiln_launch *launches, int length,
-                               double budget_ms, kiln_kernel_time *out, kiln_error *err);
+/* The median milliseconds of one kernel among others like it, as in a recorded plan. */
+kiln_status kiln_time_launch(kiln_device *device, const kiln_launch *launch, double budget_ms,
+                             double *ms, kiln_error *err);
 
 /* Fills device memory with small values of either sign, for kernels to be timed on. */
 kiln_status kiln_fill_with_noise(kiln_device *device, char *memory, size_t bytes, kiln_dtype dtype,

@@ -31,9 +31,8 @@ static int add_class_loss(kiln_delivery *d, const kiln_built_classes *classes, k
     return 1;
 }
 
-static kiln_status build(kiln_delivery *d, const kiln_model *model, kiln_device *device,
-                         const kiln_image_attr *images, const kiln_pass_targets *targets,
-                         kiln_built *built, kiln_error *err)
+static kiln_status build(kiln_delivery *d, const kiln_model *model, const kiln_image_attr *images,
+                         const kiln_pass_targets *targets, kiln_built *built, kiln_error *err)
 {
     kiln_graph *g = &d->g;
     const kiln_ragged_value frames = kiln_ragged_input(g), labels = kiln_ragged_input(g);
@@ -54,7 +53,6 @@ static kiln_status build(kiln_delivery *d, const kiln_model *model, kiln_device 
                                ? add_head_losses(d, built, truth, controls, targets->terms, seeds)
                                : add_class_loss(d, &built->classes, truth, targets->terms, seeds);
     kiln_fuse_norms(g);
-    kiln_fuse_norm_pools(g, device);
     kiln_chain_pools(g);
     kiln_deliver_gradients(d, &model->params, seeds, seed_count, targets->gradients);
     return kiln_graph_check(g, err);
@@ -68,7 +66,7 @@ kiln_status kiln_pass_create(kiln_model *model, kiln_device *device,
     kiln_delivery d = {};
     kiln_built built = {};
     kiln_graph_init(&d.g);
-    kiln_status status = build(&d, model, device, images, targets, &built, err);
+    kiln_status status = build(&d, model, images, targets, &built, err);
     if (!status) status = kiln_delivery_plan(&d, &model->params, device, options, &out->plan, err);
     for (; out->heads < built.head_count; out->heads++) {
         out->kinds[out->heads] = built.heads[out->heads].head.kind;

@@ -58,10 +58,7 @@ static kiln_status scores_of(kiln_runner *runner, const kiln_image *images, int 
                              const float **out, kiln_error *err)
 {
     const int place = index % runner->batch;
-    if (place == 0) {
-        KILN_TRY(kiln_runner_send(runner, images + index, count - index, err));
-        KILN_TRY(kiln_runner_run(runner, 0, err));
-    }
+    if (place == 0) KILN_TRY(kiln_runner_run(runner, images + index, count - index, 0, err));
     const kiln_view all = kiln_plan_output(runner->plan, 0);
     *out = (const float *)all.data + place * all.strides[0];
     for (int c = 0; c < runner->model->info.classes; c++)

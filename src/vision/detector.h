@@ -2,8 +2,8 @@
 #pragma once
 
 #include "formats/model.h"
+#include "math/box.h"
 #include "math/frame.h"
-#include "math/sieve.h"
 
 #include <kiln/detect.h>
 
@@ -14,4 +14,6 @@ int kiln_detector_threads(const kiln_detector *detector);
 /* A runner's ending: each head's objectness and rows (see kiln_decoded), above a threshold. */
 void kiln_decode_heads(kiln_graph *g, const kiln_model *model, const kiln_built *built);
 
-kiln_framing kiln_framing_of(const kiln_model_info *network, kiln_placement place);
+/* From fractions of the network's input to fractions of the image that lies at `place` on it. */
+kiln_box kiln_box_onto_image(const kiln_model_info *network, kiln_placement place,
+                             const float *box);

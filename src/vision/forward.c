@@ -51,8 +51,7 @@ void kiln_forward_free(kiln_forward *f)
 
 static kiln_status run(kiln_forward *f, const float *input, kiln_error *err)
 {
-    kiln_status status = input ? kiln_runner_send_planes(&f->runner, input, err) : KILN_OK;
-    if (!status) status = kiln_runner_run(&f->runner, f->threshold, err);
+    const kiln_status status = kiln_runner_run_planes(&f->runner, input, f->threshold, err);
     f->has_run = !status;
     return status;
 }

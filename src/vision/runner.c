@@ -64,19 +64,12 @@ static kiln_status make_plan(kiln_runner *r, kiln_error *err)
     kiln_status status = build(r, &g, err);
     if (!status)
         status = kiln_plan_create(&g, &r->model->params, r->device, &r->options, &r->plan, err);
-    const int notes = setting_input(r) + 1;
-    if (!status && (int)g.inputs.count > notes && !r->notes.data) {
-        const kiln_view view = kiln_plan_input(r->plan, notes);
-        status = kiln_buffer_zeroed(r->device, KILN_PINNED_MEMORY, kiln_view_bytes(&view),
-                                    &r->notes, err);
-    }
     kiln_graph_release(&g);
     if (!status && !r->outputs.data)
         status = kiln_buffer_create(r->device, KILN_PINNED_MEMORY, bind_outputs(r, nullptr),
                                     &r->outputs, err);
     if (status) return status;
     bind_outputs(r, r->outputs.data);
-    if (r->notes.data) kiln_plan_bind_input(r->plan, notes, r->notes.data);
     if (r->planes.data) kiln_plan_bind_input(r->plan, INPUT_IMAGES, r->planes.data);
     return kiln_plan_allocate(r->plan, nullptr, err);
 }
@@ -115,28 +108,18 @@ kiln_status kiln_runner_open_planes(kiln_runner *r, kiln_model *model, kiln_devi
     return make_plan(r, err);
 }
 
-kiln_status kiln_runner_change_ending(kiln_runner *r, kiln_ending *ending, kiln_error *err)
-{
-    kiln_buffer_release(&r->outputs);
-    kiln_buffer_release(&r->notes);
-    r->ending = ending;
-    return make_plan(r, err);
-}
-
 void kiln_runner_close(kiln_runner *r)
 {
     kiln_plan_free(r->plan);
     kiln_ragged_release(&r->frames);
     kiln_buffer_release(&r->planes);
     kiln_buffer_release(&r->outputs);
-    kiln_buffer_release(&r->notes);
     kiln_device_free(r->device);
     *r = (kiln_runner){};
 }
 
-kiln_status kiln_runner_send(kiln_runner *r, const kiln_image *images, int count, kiln_error *err)
+static kiln_status send_frames(kiln_runner *r, const kiln_image *images, int count, kiln_error *err)
 {
-    KILN_TRY(kiln_device_may_go_on(r->device, err));
     uint8_t black[3] = {};
     const kiln_image filler = {1, 1, black};
     size_t bytes = 0;
@@ -154,7 +137,7 @@ kiln_status kiln_runner_send(kiln_runner *r, const kiln_image *images, int count
     return kiln_ragged_send(&r->frames, err);
 }
 
-kiln_status kiln_runner_run(kiln_runner *r, float setting, kiln_error *err)
+static kiln_status run_network(kiln_runner *r, float setting, kiln_error *err)
 {
     if (!r->plan) KILN_TRY(make_plan(r, err));
     if (!r->planes.data) kiln_plan_bind_ragged(r->plan, INPUT_IMAGES, &r->frames);
@@ -167,12 +150,22 @@ kiln_status kiln_runner_run(kiln_runner *r, float setting, kiln_error *err)
     if (!kiln_plan_overflowed(r->plan) || r->options.dtype == KILN_F32) return KILN_OK;
     r->options.dtype = KILN_F32;
     KILN_TRY(make_plan(r, err));
-    return kiln_runner_run(r, setting, err);
+    return run_network(r, setting, err);
 }
 
-kiln_status kiln_runner_send_planes(kiln_runner *r, const float *planes, kiln_error *err)
+kiln_status kiln_runner_run(kiln_runner *r, const kiln_image *images, int count, float setting,
+                            kiln_error *err)
 {
-    return kiln_device_copy(r->device, r->planes.data, planes, r->planes.bytes, err);
+    KILN_TRY(kiln_device_may_go_on(r->device, err));
+    KILN_TRY(send_frames(r, images, count, err));
+    return run_network(r, setting, err);
+}
+
+kiln_status kiln_runner_run_planes(kiln_runner *r, const float *planes, float setting,
+                                   kiln_error *err)
+{
+    if (planes) KILN_TRY(kiln_device_copy(r->device, r->planes.data, planes, r->planes.bytes, err));
+    return run_network(r, setting, err);
 }
 
 kiln_status kiln_fail_diverged(kiln_error *err)

@@ -7,8 +7,7 @@
 
 #include <kiln/image.h>
 
-/* Adds the plan's outputs. It may add an input of a single float, the setting of each run, and
- * after that one more, which is then the runner's `notes`. */
+/* Adds the plan's outputs. It may add one input, a single float: the setting of each run. */
 typedef void kiln_ending(kiln_graph *g, const kiln_model *model, const kiln_built *built);
 
 typedef struct kiln_runner {
@@ -19,8 +18,8 @@ typedef struct kiln_runner {
     kiln_plan_options options;
     kiln_plan *plan;
     kiln_ragged frames;
-    kiln_buffer planes;         /* on the device, in place of the frames */
-    kiln_buffer outputs, notes; /* both pinned */
+    kiln_buffer planes; /* on the device, in place of the frames */
+    kiln_buffer outputs;
     bool has_setting;
     float setting; /* as the device has it */
 } kiln_runner;
@@ -32,22 +31,18 @@ kiln_status kiln_runner_open(kiln_runner *runner, kiln_model *model, kiln_device
                              const kiln_run_options *options, kiln_ending *ending, kiln_error *err);
 void kiln_runner_close(kiln_runner *runner);
 
-kiln_status kiln_runner_change_ending(kiln_runner *runner, kiln_ending *ending, kiln_error *err);
+/* Runs as many of the images as a batch holds, and waits until kiln_plan_output() can be read. If
+ * 16-bit values overflow, it runs them again in float32, and keeps to that. */
+kiln_status kiln_runner_run(kiln_runner *runner, const kiln_image *images, int count, float setting,
+                            kiln_error *err);
 
-/* Sends as many of the images as a batch holds. */
-kiln_status kiln_runner_send(kiln_runner *runner, const kiln_image *images, int count,
-                             kiln_error *err);
-
-/* Runs what was sent last, and waits until kiln_plan_output() can be read. If 16-bit values
- * overflow, it runs again in float32, and keeps to that. */
-kiln_status kiln_runner_run(kiln_runner *runner, float setting, kiln_error *err);
-
-/* The same for a runner that skips the preprocessing: `planes` is a whole batch, NCHW at the
- * model's size. */
+/* The same two for a runner that skips the preprocessing. `planes` is a whole batch, NCHW at the
+ * model's size, or NULL to run the last one again. */
 kiln_status kiln_runner_open_planes(kiln_runner *runner, kiln_model *model, kiln_device *device,
                                     const kiln_run_options *options, kiln_ending *ending,
                                     kiln_error *err);
-kiln_status kiln_runner_send_planes(kiln_runner *runner, const float *planes, kiln_error *err);
+kiln_status kiln_runner_run_planes(kiln_runner *runner, const float *planes, float setting,
+                                   kiln_error *err);
 
 /* The failure for an output that is not a number. */
 kiln_status kiln_fail_diverged(kiln_error *err);

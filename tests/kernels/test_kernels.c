@@ -78,13 +78,6 @@ static const row rows[] = {
     {"conv_transpose, grouped", KILN_OP_CONV_TRANSPOSE, test_grouped_conv, 8},
     {"conv, depthwise", KILN_OP_CONV, test_depthwise_conv, 36},
     {"conv_transpose, depthwise", KILN_OP_CONV_TRANSPOSE, test_depthwise_conv, 12},
-    {"conv_rescale", KILN_OP_CONV_RESCALE, test_rescaled_conv, 24},
-    {"conv_pair", KILN_OP_CONV_PAIR, test_conv_pair, 8},
-    {"batch_norm, pooled", KILN_OP_BATCH_NORM, test_pooled_norm_call, 12},
-    {"norm_sums, pooled", KILN_OP_NORM_SUMS, test_pooled_norm_call, 12},
-    {"norm_grad, pooled", KILN_OP_NORM_GRAD, test_pooled_norm_call, 12},
-    {"suppress", KILN_OP_SUPPRESS, test_suppress_call, 14},
-    {"overflow in conv_rescale", KILN_OP_CONV_RESCALE, test_large_conv, 8},
 };
 
 static const char *row_filter = "", *device_filter = "";

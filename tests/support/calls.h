@@ -52,18 +52,18 @@ kiln_shape test_slide(const kiln_window *window, kiln_shape x, int64_t channels)
 
 /* calls_conv.c. Those named "large" make one result too large for f16, or nearly so. */
 test_generator test_layer_conv, test_grouped_conv, test_depthwise_conv, test_odd_conv,
-    test_long_conv, test_extreme_conv, test_large_conv, test_rescaled_conv, test_conv_pair;
+    test_long_conv, test_extreme_conv, test_large_conv;
 
 /* calls_maps.c */
-test_generator test_moments_call, test_norm_call, test_pooled_norm_call, test_fold_call,
-    test_activation_call, test_binary_call, test_fill_call, test_dropout_call, test_reduce_call,
-    test_softmax_call, test_pool_call, test_pool_grad_call, test_upsample_call, test_copy_call,
-    test_reshape_call, test_transpose_call, test_concat_call, test_slice_call, test_update_call,
-    test_descend_call, test_large_call;
+test_generator test_moments_call, test_norm_call, test_fold_call, test_activation_call,
+    test_binary_call, test_fill_call, test_dropout_call, test_reduce_call, test_softmax_call,
+    test_pool_call, test_pool_grad_call, test_upsample_call, test_copy_call, test_reshape_call,
+    test_transpose_call, test_concat_call, test_slice_call, test_update_call, test_descend_call,
+    test_large_call;
 
 /* calls_tensors.c */
 test_generator test_function_call, test_power_call, test_random_call, test_matmul_call,
     test_layer_norm_call, test_lrn_call, test_gather_call, test_resize_call;
 
 /* calls_vision.c */
-test_generator test_head_call, test_suppress_call, test_class_call, test_image_call;
+test_generator test_head_call, test_class_call, test_image_call;

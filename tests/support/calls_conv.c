@@ -27,9 +27,7 @@ static void add_epilogue(test_call *call, kiln_shape y)
     attr->activation = test_some_activation(call);
     if (!test_one_in(call->dice, 4)) test_floats(call, KILN_CONV_BIAS, channels, -1, 1, 24);
     if (test_one_in(call->dice, 2)) test_floats(call, KILN_CONV_SCALE, channels, 0.5f, 1.5f, 3);
-    if (call->node.op == KILN_OP_CONV_RESCALE || call->node.op == KILN_OP_CONV_PAIR ||
-        !test_one_in(call->dice, 3))
-        return;
+    if (!test_one_in(call->dice, 3)) return;
     test_map(call, KILN_CONV_RESIDUAL, y);
     if (test_one_in(call->dice, 2))
         attr->after = (kiln_activation){KILN_LEAKY, test_one_in(call->dice, 2) ? 0.1f : 0};
@@ -101,50 +99,6 @@ void test_layer_conv(test_call *call)
 {
     const layer l = usual_layer(call);
     make(call, &l);
-}
-
-static void add_rescaling(test_call *call, bool pools, bool keeps_plain_map)
-{
-    call->node.attr.conv.rescaling = pools ? KILN_POOLS : KILN_UPSAMPLES;
-    kiln_graph_add(&call->graph, &call->node);
-    if (!keeps_plain_map) call->node.out[1] = KILN_NONE;
-}
-
-void test_rescaled_conv(test_call *call)
-{
-    layer l = usual_layer(call);
-    const bool pools = call->round % 3 != 2;
-    if (call->round % 8 == 7) /* so many small images that tiles hold several */
-        l.x.dims[0] = 5, l.x.dims[2] = 6, l.x.dims[3] = 4;
-    for (int axis = 2; axis < 4 && pools; axis++)
-        while (test_slide(&l.window, l.x, 1).dims[axis] % 2)
-            l.x.dims[axis]--;
-    make(call, &l);
-    add_rescaling(call, pools, test_one_in(call->dice, 2));
-}
-
-/* A network's first two layers. Its reference is slow, so a map is either wide or tall. */
-void test_conv_pair(test_call *call)
-{
-    kiln_random *dice = call->dice;
-    const int stride = 1 + call->round % 2, full = call->round < 2, wide = call->round / 2 % 2;
-    const int lengths[] = {stride * test_between(dice, 3, 7), stride * test_between(dice, 17, 40)};
-    layer l = {KILN_SHAPE(full ? 1 : 2, 3, lengths[!wide], KILN_ROUND_UP(lengths[wide], 2)),
-               full ? 32 : TEST_ONE_OF(dice, 8, 12), 1, kiln_square_window(3, stride, 1)};
-    if (call->round == 7) l.x.dims[2] = l.x.dims[3] = 68, l.x.dims[0] = 1; /* a tile with no edge */
-    const kiln_shape between = add_operands(call, &l),
-                     filters = KILN_SHAPE(full ? 64 : TEST_ONE_OF(dice, 8, 20), l.filters, 3, 3);
-    add_epilogue(call, between);
-    kiln_conv_attr *attr = &call->node.attr.conv;
-    attr->activation = test_activation(TEST_ONE_OF(dice, KILN_LEAKY, KILN_MISH, KILN_LOGISTIC));
-    attr->output_size[0] = (int)between.dims[2];
-    attr->output_size[1] = (int)between.dims[3];
-    attr->next.window = kiln_square_window(3, 2, 1);
-    attr->next.activation = test_activation(TEST_ONE_OF(dice, KILN_LEAKY, KILN_SWISH, KILN_LINEAR));
-    const float bound = 0.5f / sqrtf((float)l.filters);
-    test_floats(call, KILN_CONV_NEXT + KILN_CONV_FILTERS, filters, -bound, bound, 5);
-    test_floats(call, KILN_CONV_NEXT + KILN_CONV_BIAS, KILN_SHAPE(filters.dims[0]), -1, 1, 24);
-    test_floats(call, KILN_CONV_NEXT + KILN_CONV_SCALE, KILN_SHAPE(filters.dims[0]), 0.5f, 1.5f, 3);
 }
 
 /* As in ResNeXt and its kin. */
@@ -241,11 +195,9 @@ void test_large_conv(test_call *call)
 {
     const int kind = call->round / 2;
     const int channels = TEST_ONE_OF(call->dice, 32, 64), size = kind == 0 ? 1 : 3;
-    const bool rescales = call->node.op == KILN_OP_CONV_RESCALE;
-    const layer l = {
-        KILN_SHAPE(1, kind == 3 ? 3 : channels, rescales ? 16 : 13, rescales ? 16 : 15),
-        kind == 4 ? channels : 40, kind == 4 ? channels : 1,
-        kiln_square_window(size, kind == 2 ? 2 : 1, size / 2)};
+    const layer l = {KILN_SHAPE(1, kind == 3 ? 3 : channels, 13, 15), kind == 4 ? channels : 40,
+                     kind == 4 ? channels : 1,
+                     kiln_square_window(size, kind == 2 ? 2 : 1, size / 2)};
     add_operands(call, &l);
     /* The centre tap of one filter meets the last channel of a pixel that every stride visits. */
     const kiln_view *x = &call->in[KILN_CONV_X], *filters = &call->in[KILN_CONV_FILTERS];
@@ -255,5 +207,4 @@ void test_large_conv(test_call *call)
     kiln_store(filters,
                kiln_offset4(filters, l.filters - 1, filters->shape.dims[1] - 1, size / 2, size / 2),
                (kind % 2 ? -1 : 1) * (call->round % 2 ? 192 : 512));
-    if (rescales) add_rescaling(call, true, kind % 2);
 }

@@ -73,34 +73,17 @@ static void add_statistics(test_call *call, int64_t channels)
     test_floats(call, KILN_NORM_VARIANCE, KILN_SHAPE(channels), 0.5f, 2, 24);
 }
 
-static void add_norm(test_call *call, kiln_shape y)
+void test_norm_call(test_call *call)
 {
-    kiln_shape shape = y;
-    for (int axis = 2; axis < 4 && call->node.attr.norm.pools; axis++)
-        shape.dims[axis] *= 2;
+    const kiln_shape shape = test_some_map(call);
     test_map(call, KILN_NORM_X, shape);
     add_statistics(call, shape.dims[1]);
     call->node.attr.norm.activation = test_some_activation(call);
     call->node.attr.norm.own_moments = !test_one_in(call->dice, 3);
-    if (call->node.op != KILN_OP_BATCH_NORM ||
-        (!call->node.attr.norm.pools && test_one_in(call->dice, 3)))
-        test_map(call, KILN_NORM_RESIDUAL, y);
+    if (call->node.op != KILN_OP_BATCH_NORM || test_one_in(call->dice, 3))
+        test_map(call, KILN_NORM_RESIDUAL, shape);
     for (int i = KILN_NORM_DGAMMA; call->node.op == KILN_OP_NORM_GRAD && i <= KILN_NORM_DBETA; i++)
         test_floats(call, i, KILN_SHAPE(shape.dims[1]), -40, 40, 24);
-}
-
-void test_norm_call(test_call *call)
-{
-    add_norm(call, test_some_map(call));
-}
-
-void test_pooled_norm_call(test_call *call)
-{
-    kiln_shape y = test_some_map(call);
-    y.dims[2] = KILN_CEIL_DIV(y.dims[2], 2);
-    y.dims[3] = KILN_CEIL_DIV(y.dims[3], 2);
-    call->node.attr.norm.pools = true;
-    add_norm(call, y);
 }
 
 void test_fold_call(test_call *call)

@@ -3,7 +3,6 @@
 
 #include "graph/ops/image.h"
 #include "math/head.h"
-#include "math/sieve.h"
 #include "support/scenery.h"
 #include "vision/frames.h"
 
@@ -39,49 +38,6 @@ void test_head_call(test_call *call)
     add_truth(call, 1, batch, head->classes);
     if (call->round % 2) test_floats(call, 3, KILN_SHAPE(head->classes), 1, 3, 24);
     test_controls(call, 4);
-}
-
-/* Places are multiples of 1/64, so that overlaps round alike everywhere. */
-static void add_decoded_head(test_call *call, int operand, kiln_shape shape, int score_levels)
-{
-    const int64_t boxes = shape.dims[0] * shape.dims[1], fields = shape.dims[2];
-    float *objectness =
-        test_operand(call, operand, KILN_F32, KILN_SHAPE(shape.dims[0], shape.dims[1]));
-    float *rows = test_operand(call, operand + 1, KILN_F32, shape);
-    for (int64_t b = 0; b < boxes; b++)
-        objectness[b] = test_one_in(call->dice, 4) ? 0 : 1;
-    for (int64_t i = 0; i < boxes * fields; i++)
-        rows[i] = objectness[i / fields] == 0 ? NAN
-                  : i % fields < 4
-                      ? (float)test_between(call->dice, 8, 40) / 64
-                      : (float)test_between(call->dice, 1, score_levels) / (float)score_levels;
-    if (call->round == 9) objectness[0] = NAN;
-    if (call->round == 10) objectness[0] = 1, rows[2] = NAN;
-}
-
-/* From no candidates to several thousand, at times with the same score. */
-void test_suppress_call(test_call *call)
-{
-    kiln_random *dice = call->dice;
-    const bool crowded = call->round % 3 == 1;
-    const int batch = test_between(dice, 1, 3), classes = test_between(dice, crowded ? 3 : 1, 6);
-    kiln_sieve *sieves =
-        test_operand(call, 0, KILN_U8, KILN_SHAPE(batch * (int64_t)sizeof *sieves));
-    for (int n = 0; n < batch; n++)
-        sieves[n] = (kiln_sieve){{1, 2, 0, 0.5f},
-                                 crowded ? 0.01f : 0.5f * (float)n,
-                                 call->round % 4 == 2 ? 0.7531f : 0.2137f,
-                                 call->round % 2 ? 0.6f : 0,
-                                 n == 1 ? test_between(dice, 1, 40) : 0};
-    for (int head = 0; head <= call->round / 2 % 3; head++)
-        add_decoded_head(
-            call, 1 + 2 * head,
-            KILN_SHAPE(batch, crowded ? test_between(dice, 700, 900) : test_between(dice, 1, 200),
-                       4 + classes),
-            call->round == 4   ? 1
-            : call->round == 7 ? 3
-                               : 100000);
-    call->node.attr.capacity = call->round % 5 ? 1024 : 50;
 }
 
 void test_class_call(test_call *call)

@@ -39,7 +39,7 @@ static det_num_pair boxes_of(network *net, int index, box_request request)
                 down = request.relative ? 1 : request.height;
     for (int i = 0; i < boxes.num; i++) {
         detection *out = &boxes.dets[i];
-        const kiln_box b = kiln_framed_box(kiln_framing_of(info, place), proposals[i].row);
+        const kiln_box b = kiln_box_onto_image(info, place, proposals[i].row);
         out->bbox = (box){b.x * across, b.y * down, b.w * across, b.h * down};
         out->objectness = proposals[i].objectness;
         out->best_class_idx = -1;

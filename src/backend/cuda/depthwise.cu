@@ -11,56 +11,35 @@ typedef struct depthwise {
     int pitch;
 } depthwise;
 
-template <class T> DEVICE void load_pixel(const depthwise &job, spot s, int y, int x, float *v)
-{
-    const T *image = address<T>(job.x, s.n, 0, 0, s.c);
-    unpack(inside(job.x, y, x) ? fetch(image + (y * (int)job.x.row + x * (int)job.x.pixel))
-                               : group<T>{},
-           v);
-}
-
-/* `Side` is that of a square, undilated window, whose pixels are then loaded once for the whole run
- * and all at once; or 0 for any window. */
-template <class T, int Run, int Side, int Stride>
-static __global__ void __launch_bounds__(THREADS / 2, Run == 1 ? 4 : 3) convolve(JOB(depthwise))
+/* `Columns` is the window's width, or 0 for any. */
+template <class T, int Run, int Columns>
+static __global__ void __launch_bounds__(THREADS / 2) convolve(JOB(depthwise))
 {
     const spot s = spot_of(job.grid, thread_number());
     const kiln_window &w = job.window;
-    const int top = s.y * w.stride[0] - w.pad_before[0],
-              left = s.x * Run * w.stride[1] - w.pad_before[1];
-    const T *filters = (const T *)job.filters + s.c;
-    warm_up(job.e);
+    const int columns = Columns ? Columns : w.size[1];
     await_inputs();
     if (thread_number() >= job.grid.count) return;
-    float sums[Run][1][8], peak = 0, v[8];
+    float sums[Run][1][8], peak = 0;
     UNROLLED_FOR (int i = 0; i < Run; i++)
         unpack(fetch(job.e.bias + s.c), sums[i][0]);
-    const auto add = [&](int i, const float *tap) {
-        UNROLLED_FOR (int k = 0; k < 8; k++)
-            sums[i][0][k] += tap[k] * v[k];
-    };
-    if constexpr (Side) {
-        UNROLLED_FOR (int r = 0; r < Side; r++) {
-            float taps[Side][8];
-            UNROLLED_FOR (int t = 0; t < Side; t++)
-                unpack(fetch(filters + (r * Side + t) * job.pitch), taps[t]);
-            UNROLLED_FOR (int x = 0; x < (Run - 1) * Stride + Side; x++) {
-                load_pixel<T>(job, s, top + r, left + x, v);
-                UNROLLED_FOR (int i = 0; i < Run; i++)
-                    if (x >= i * Stride && x < i * Stride + Side) add(i, taps[x - i * Stride]);
+    for (int r = 0; r < w.size[0]; r++) {
+        const int y = s.y * w.stride[0] + r * w.dilation[0] - w.pad_before[0];
+        if ((unsigned)y >= (unsigned)job.x.height) continue;
+        const T *row = address<T>(job.x, s.n, y, 0, s.c);
+        UNROLLED_FOR (int t = 0; t < columns; t++) {
+            float tap[8];
+            unpack(fetch((const T *)job.filters + (r * columns + t) * job.pitch + s.c), tap);
+            UNROLLED_FOR (int i = 0; i < Run; i++) {
+                const int x = (s.x * Run + i) * w.stride[1] + t * w.dilation[1] - w.pad_before[1];
+                float v[8];
+                unpack((unsigned)x < (unsigned)job.x.width ? fetch(row + x * (int)job.x.pixel)
+                                                           : group<T>{},
+                       v);
+                UNROLLED_FOR (int k = 0; k < 8; k++)
+                    sums[i][0][k] += tap[k] * v[k];
             }
         }
-    } else {
-        for (int r = 0; r < w.size[0]; r++)
-            for (int t = 0; t < w.size[1]; t++) {
-                float tap[8];
-                unpack(fetch(filters + (r * w.size[1] + t) * job.pitch), tap);
-                UNROLLED_FOR (int i = 0; i < Run; i++) {
-                    load_pixel<T>(job, s, top + r * w.dilation[0],
-                                  left + i * w.stride[1] + t * w.dilation[1], v);
-                    add(i, tap);
-                }
-            }
     }
     activate<8 * Run>(job.e.activation, sums[0][0]);
     UNROLLED_FOR (int i = 0; i < Run; i++) {
@@ -95,15 +74,11 @@ static kiln_status pack(void *gpu, const kiln_launch *launch, kiln_error *err)
     return pack_phases(gpu, launch, layout_of, err);
 }
 
-template <class T, int Run> static void (*kernel_for(const kiln_window &w))(depthwise)
+template <class T, int Run> static void (*kernel_for(int columns))(depthwise)
 {
-    const bool plain =
-        w.size[0] == w.size[1] && w.dilation[0] * w.dilation[1] == 1 && w.stride[1] <= 2;
-    if (plain && w.size[0] == 3)
-        return w.stride[1] == 1 ? convolve<T, Run, 3, 1> : convolve<T, Run, 3, 2>;
-    if (plain && w.size[0] == 5)
-        return w.stride[1] == 1 ? convolve<T, Run, 5, 1> : convolve<T, Run, 5, 2>;
-    return convolve<T, Run, 0, 0>;
+    return columns == 3   ? convolve<T, Run, 3>
+           : columns == 5 ? convolve<T, Run, 5>
+                          : convolve<T, Run, 0>;
 }
 
 static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
@@ -123,7 +98,7 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
         job.e.channels = c->groups;
         KILN_TRY(start(gpu, launch,
                        (pixels == 1 ? FOR_TYPE(dtype, kernel_for, 1)
-                                    : FOR_TYPE(dtype, kernel_for, 4))(c->window),
+                                    : FOR_TYPE(dtype, kernel_for, 4))(c->window.size[1]),
                        {dim3(KILN_CEIL_DIV(job.grid.count, THREADS / 2)), dim3(THREADS / 2)}, job,
                        err));
     }

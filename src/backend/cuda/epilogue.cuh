@@ -14,40 +14,22 @@ typedef struct epilogue {
     int channels;
     bool wide; /* y is float32 */
     bool gathers_moments;
-    bool plain; /* nothing but a leaky activation */
     divisor width, height;
     int pixels;
     uint32_t *overflow;
-    kiln_rescaling rescaling;
-    int row_bits, image_bits, batch; /* see number_by_windows() */
-    kiln_map rescaled;
     totals moments;
     kiln_view results[2]; /* the mean and the variance */
 } epilogue;
 
-#define WITH_EPILOGUE (KILN_CONVOLUTIONS | KILN_OP_BIT(CONV_RESCALE))
-
-static inline bool gathers_moments(const kiln_call *call)
-{
-    return kiln_present(&call->out[2]);
-}
-
 static inline bool suits_epilogue(const kiln_call *call)
 {
     const kiln_dtype dtype = call->in[0].dtype;
-    const bool rescales = call->op == KILN_OP_CONV_RESCALE,
-               adds = kiln_present(&call->in[KILN_CONV_RESIDUAL]) || call->attr.conv.after.kind;
     return is_16_bit(dtype) && in_groups(call->out) &&
-           (call->out[0].dtype == dtype || (call->out[0].dtype == KILN_F32 && !rescales)) &&
-           (!rescales || in_groups_of(&call->out[1], dtype)) &&
+           (call->out[0].dtype == dtype || call->out[0].dtype == KILN_F32) &&
            in_groups_of(&call->in[KILN_CONV_RESIDUAL], dtype) &&
-           is_common(call->attr.conv.activation) && !(adds && (rescales || gathers_moments(call)));
-}
-
-/* The usual branch is then the one taken. */
-static inline kiln_activation without_linear(kiln_activation f)
-{
-    return f.kind == KILN_LINEAR ? kiln_activation{KILN_LEAKY, 1} : f;
+           is_common(call->attr.conv.activation) &&
+           !(kiln_present(&call->out[1]) &&
+             (kiln_present(&call->in[KILN_CONV_RESIDUAL]) || call->attr.conv.after.kind));
 }
 
 static inline epilogue epilogue_of(const kiln_launch *launch, const kiln_convolution *c,
@@ -57,37 +39,17 @@ static inline epilogue epilogue_of(const kiln_launch *launch, const kiln_convolu
     return {c->y,
             c->has_residual ? c->residual : kiln_map{},
             packed->bias,
-            without_linear(c->activation),
+            c->activation.kind == KILN_LINEAR ? kiln_activation{KILN_LEAKY, 1} : c->activation,
             c->after_slope,
             all_filters(c),
             out[0].dtype == KILN_F32,
-            gathers_moments(&launch->call),
-            without_linear(c->activation).kind == KILN_LEAKY && !c->has_residual &&
-                c->after_slope == 1 && out[0].dtype != KILN_F32 &&
-                !gathers_moments(&launch->call) && !c->rescaling,
+            kiln_present(&out[1]),
             divisor_of(c->y.width),
             divisor_of(c->y.height),
             kiln_output_pixels(c),
             launch->overflow,
-            c->rescaling,
-            0,
-            0,
-            c->batch,
-            c->rescaled,
             packed->moments,
             {out[1], out[2]}};
-}
-
-/* Pixels are numbered along rows; but for a pool, four in a row must be one window. They then run
- * through boxes of two columns, 2^row_bits rows and 2^image_bits images, which may jut out. */
-static inline void number_by_windows(epilogue *e, int row_bits, int image_bits)
-{
-    e->row_bits = row_bits;
-    e->image_bits = image_bits;
-    e->width = divisor_of(e->y.width / 2);
-    e->height = divisor_of(KILN_CEIL_DIV(e->y.height, 1 << row_bits));
-    e->pixels = e->y.width * KILN_ROUND_UP(e->y.height, 1 << row_bits) *
-                KILN_ROUND_UP(e->batch, 1 << image_bits);
 }
 
 /* A pixel of the output. */
@@ -99,14 +61,6 @@ typedef struct target {
 DEVICE target target_of(const epilogue &e, uint32_t pixel)
 {
     target t;
-    if (RARELY(e.row_bits)) {
-        uint32_t box = pixel >> (1 + e.row_bits + e.image_bits);
-        t.x = 2 * peel(&box, e.width) + pixel % 2;
-        t.y = peel(&box, e.height) << e.row_bits | (pixel >> 1 & ((1 << e.row_bits) - 1));
-        t.n = box << e.image_bits | (pixel >> (1 + e.row_bits) & ((1 << e.image_bits) - 1));
-        t.real = t.y < e.y.height && t.n < e.batch;
-        return t;
-    }
     t.real = pixel < e.pixels;
     t.x = peel(&pixel, e.width);
     t.y = peel(&pixel, e.height);
@@ -122,20 +76,6 @@ DEVICE void warm_up(const epilogue &e)
     UNROLLED_FOR (int i = 0; i < offsetof(epilogue, moments) / 4; i += 8)
         mixed |= ((const uint32_t *)&e)[i];
     if (mixed == 0 && e.overflow == NULL) __trap();
-}
-
-/* Gives `work` a copy in which the compiler can see that a plain epilogue is one. That is then a
- * straight run of instructions; the general one jumps, and each jump misses the cache. */
-template <class Work> DEVICE void with_epilogue(const epilogue &e, Work work)
-{
-    if (RARELY(!e.plain)) return work(e);
-    epilogue plain = e;
-    plain.activation.kind = KILN_LEAKY;
-    plain.residual.data = NULL;
-    plain.after_slope = 1;
-    plain.wide = plain.gathers_moments = false;
-    plain.rescaling = KILN_KEEPS_SIZE;
-    work(plain);
 }
 
 DEVICE int own_channel()
@@ -193,32 +133,6 @@ DEVICE void store_groups(const epilogue &e, target t, int channel, float (*v)[8]
     }
 }
 
-/* For a whole warp. A pool's window is four rows of the tile, or if `Stacked` two rows and the
- * two that are eight further on, which are `below`. */
-template <class T, bool Stacked>
-DEVICE void store_rescaled(const epilogue &e, target t, int channel, const float *v,
-                           const float *below, float *peak)
-{
-    float largest = 0;
-    group<T> g = narrowed<T>(v, &largest);
-    const bool stores = t.real && channel < e.channels;
-    if (e.rescaling == KILN_POOLS) {
-        const group<T> lower = Stacked ? narrowed<T>(below, &largest) : g;
-        UNROLLED_FOR (int i = 0; i < 4; i++) {
-            const uint32_t column = larger_pair<T>(
-                g.words[i], Stacked ? lower.words[i] : __shfl_xor_sync(~0u, g.words[i], 8));
-            g.words[i] = larger_pair<T>(column, __shfl_xor_sync(~0u, column, 4));
-        }
-        if (stores && (t.x | t.y) % 2 == 0)
-            store(address<T>(e.rescaled, t.n, t.y >> 1, t.x >> 1, channel), g);
-    } else if (stores) {
-        T *to = address<T>(e.rescaled, t.n, 2 * t.y, 2 * t.x, channel);
-        UNROLLED_FOR (int i = 0; i < 4; i++)
-            store(to + i / 2 * e.rescaled.row + i % 2 * e.rescaled.pixel, g);
-    }
-    if (stores) *peak = fmaxf(*peak, largest);
-}
-
 /* What a thread gathers over all its tiles. */
 template <int Channels> struct gathered {
     float peak;
@@ -238,9 +152,10 @@ DEVICE float sum_across_rows(float *v)
     return v[0];
 }
 
-template <class T, int Channels, bool Stacked>
-DEVICE void finish_any_tile(const epilogue &e, const target *rows, int first, float *d,
-                            gathered<Channels> *kept)
+/* Finishes a warp's 16 pixels by `Channels` from number `first`. */
+template <class T, int Channels>
+DEVICE void finish_tile(const epilogue &e, const target *rows, int first, float *d,
+                        gathered<Channels> *kept)
 {
     activate<Channels / 2>(e.activation, d);
     constexpr int GROUPS = Channels / 32, AT_ONCE = GROUPS < 4 ? GROUPS : 4;
@@ -258,18 +173,6 @@ DEVICE void finish_any_tile(const epilogue &e, const target *rows, int first, fl
             kept->squares[g] += sum_across_rows(lower);
         }
     }
-    if (RARELY(e.rescaling)) {
-        UNROLLED_FOR (int row = 0; row < 2; row++)
-            UNROLLED_FOR (int g = 0; g < GROUPS; g++) {
-                if (Stacked && row && e.rescaling == KILN_POOLS) break;
-                float v[8], below[8];
-                gather_group(v, d, g, row);
-                gather_group(below, d, g, 1);
-                store_rescaled<T, Stacked>(e, rows[row], first + 32 * g + own_channel(), v, below,
-                                           &kept->peak);
-            }
-        if (!e.y.data) return;
-    }
     UNROLLED_FOR (int row = 0; row < 2; row++)
         UNROLLED_FOR (int g = 0; g < GROUPS; g += AT_ONCE) {
             float v[AT_ONCE][8];
@@ -277,16 +180,6 @@ DEVICE void finish_any_tile(const epilogue &e, const target *rows, int first, fl
                 gather_group(v[i], d, g + i, row);
             store_groups<T, AT_ONCE>(e, rows[row], first + 32 * g + own_channel(), v, &kept->peak);
         }
-}
-
-/* Finishes a warp's 16 pixels by `Channels` from number `first`. */
-template <class T, int Channels, bool Stacked = false>
-DEVICE void finish_tile(const epilogue &e, const target *rows, int first, float *d,
-                        gathered<Channels> *kept)
-{
-    with_epilogue(e, [&](const epilogue &known) INLINED {
-        finish_any_tile<T, Channels, Stacked>(known, rows, first, d, kept);
-    });
 }
 
 /* For the block's first `threads` threads, after their last tile. `shared` is memory for a pair of

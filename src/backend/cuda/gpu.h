@@ -57,8 +57,8 @@ extern const kiln_collective kiln_gpu_collective;
 // clang-format off
 #define KILN_GPU_KERNELS(X) \
     X(reference) X(cudnn) X(cublas) X(stem) X(stem_grad) X(depthwise) X(elementwise) X(norm) \
-    X(sums) X(pool) X(input) X(head) X(suppress) X(update) X(mma) X(hopper_im2col) X(hopper_halo) \
-    X(hopper_entry) X(hopper_filter_grad) X(arithmetic) X(movement) X(lines) X(lrn) X(random) X(matmul) X(resize)
+    X(sums) X(pool) X(input) X(head) X(update) X(mma) X(hopper_im2col) X(hopper_halo) \
+    X(hopper_filter_grad) X(arithmetic) X(movement) X(lines) X(lrn) X(random) X(matmul)
 // clang-format on
 #define KILN_DECLARE_GPU_KERNEL(name) extern const kiln_kernel kiln_gpu_##name;
 KILN_GPU_KERNELS(KILN_DECLARE_GPU_KERNEL)

@@ -37,48 +37,19 @@ static __global__ void __launch_bounds__(HEAD_THREADS) decode(JOB(kiln_call))
     }
 }
 
-/* The whole warp writes the classes of lane `owner`'s prediction, which is number `item`. */
-DEVICE void teach_classes(const kiln_call &call, kiln_lesson *own, int owner, uint32_t item,
-                          int *rising)
-{
-    const int lane = threadIdx.x % WARP;
-    kiln_lesson l = {kiln_prediction_at(own->p.head, call.in, item), own->loss, own->class_weights,
-                     own->out};
-    l.taught = true;
-    l.first_class = __shfl_sync(~0u, own->first_class, owner);
-    l.smooth_target = __shfl_sync(~0u, own->smooth_target, owner);
-    int count = kiln_write_classes(&l, lane, WARP);
-    float squares = l.terms[KILN_LOSS_SQUARES];
-    UNROLLED_FOR (int distance = WARP / 2; distance; distance /= 2) {
-        count += __shfl_xor_sync(~0u, count, distance);
-        squares += __shfl_xor_sync(~0u, squares, distance);
-    }
-    if (lane == owner) *rising = count, own->terms[KILN_LOSS_SQUARES] += squares;
-}
-
 template <class T> static __global__ void __launch_bounds__(HEAD_THREADS) teach(JOB(kiln_call))
 {
     const kiln_head *head = &job.attr.yolo.head;
     const uint32_t item = thread_number(), lane = threadIdx.x % WARP;
-    const bool real = item < job.items;
-    const kiln_prediction p = kiln_prediction_at(head, job.in, real ? item : 0);
+    const kiln_prediction p = kiln_prediction_at(head, job.in, min(item, (uint32_t)job.items - 1));
     const int64_t classes = kiln_field_in(job.out, &p, KILN_FIELD_CLASSES);
     await_inputs();
-    kiln_lesson lesson = kiln_lesson_for(&job, &p);
-    int count, rising = 0;
-    const kiln_label *labels = kiln_labels_of(&job, p.image, &count);
-    if (real) kiln_study_truths(&lesson, labels, count);
-    __syncwarp();
-    for (uint32_t left = __ballot_sync(~0u, lesson.taught); left; left &= left - 1)
-        teach_classes(job, &lesson, __ffs(left) - 1, item - lane + __ffs(left) - 1, &rising);
-    for (uint32_t left = __ballot_sync(~0u, real && !lesson.taught); left; left &= left - 1) {
+    const bool background = item < job.items && !kiln_teach_item(KILN_HEAD_YOLO, &job, &p);
+    for (uint32_t left = __ballot_sync(~0u, background); left; left &= left - 1) {
         T *gradients = (T *)job.out[0].data + __shfl_sync(~0u, classes, __ffs(left) - 1);
         for (int c = lane; c < head->classes; c += WARP)
             gradients[c] = T(0.f);
     }
-    if (!real) return;
-    kiln_write_box_and_objectness(&lesson, rising);
-    kiln_store_terms(&job, &lesson);
 }
 
 static void offer(void *, const kiln_call *call, kiln_offers *offers)

@@ -22,21 +22,8 @@
 #endif
 #if !defined(KILN_GPU_DOUBLE) && !defined(KILN_EXP)
 #ifdef __CUDA_ARCH__
-/* __expf and __fdividef spend three more instructions each on subnormal numbers. */
-DEVICE float quick_exp(float x)
-{
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * (float)M_LOG2E));
-    return x;
-}
-
-DEVICE float quick_reciprocal(float x)
-{
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
-#define KILN_EXP quick_exp
-#define KILN_DIVIDE(a, b) ((a) * quick_reciprocal(b))
+#define KILN_EXP __expf
+#define KILN_DIVIDE __fdividef
 #else
 #define KILN_EXP expf
 #define KILN_DIVIDE(a, b) ((a) / (b))
@@ -57,14 +44,6 @@ DEVICE void await_inputs()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
-/* Lets it start sooner still. Safe only if all packed filters are finished. */
-DEVICE void let_next_start()
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

@@ -208,17 +208,16 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
         const kiln_convolution *c = &p.convolutions[i];
         const filter_layout *layout = &p.layouts[i];
         const int panels = layout->rows / shape->filters;
-        product job = {c->x,
-                       c->window,
-                       epilogue_of(launch, c, &p.packed[i]),
-                       (const char *)p.packed[i].filters,
-                       bundle_of(c, shape->filters),
-                       c->groups * c->depth,
-                       layout->taps * layout->depth / 8,
-                       divisor_of(layout->depth / 8),
-                       divisor_of(c->window.size[1]),
-                       divisor_of(panels)};
-        if (c->rescaling == KILN_POOLS) number_by_windows(&job.e, 1, 0);
+        const product job = {c->x,
+                             c->window,
+                             epilogue_of(launch, c, &p.packed[i]),
+                             (const char *)p.packed[i].filters,
+                             bundle_of(c, shape->filters),
+                             c->groups * c->depth,
+                             layout->taps * layout->depth / 8,
+                             divisor_of(layout->depth / 8),
+                             divisor_of(c->window.size[1]),
+                             divisor_of(panels)};
         /* Each block adds to the moments once, so those want few blocks. */
         int tiles = KILN_CEIL_DIV(job.e.pixels, shape->pixels);
         if (job.e.gathers_moments)
@@ -231,4 +230,4 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
     return KILN_OK;
 }
 
-const kiln_kernel kiln_gpu_mma = {"mma", WITH_EPILOGUE, offer, pack, run};
+const kiln_kernel kiln_gpu_mma = {"mma", KILN_CONVOLUTIONS, offer, pack, run};

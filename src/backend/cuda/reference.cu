@@ -33,11 +33,9 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
     static void (*const kernels[])(kiln_call) = {KILN_OPS(NAME)};
     const kiln_call *call = &launch->call;
     KILN_TRY(start(gpu, launch, kernels[call->op], one_thread_each(call->items), *call, err));
-    for (const kiln_view &out : call->out)
-        if (kiln_present(&out) && out.dtype == KILN_F16)
-            KILN_TRY(start(gpu, launch, find_overflow, one_thread_each(kiln_count(&out)),
-                           inspection{out, launch->overflow}, err));
-    return KILN_OK;
+    if (call->out[0].dtype != KILN_F16) return KILN_OK;
+    return start(gpu, launch, find_overflow, one_thread_each(kiln_count(call->out)),
+                 inspection{call->out[0], launch->overflow}, err);
 }
 
 static void offer(void *, const kiln_call *, kiln_offers *offers)

@@ -1,6 +1,6 @@
 /* A network's first convolution and its filter gradient. A pixel is at most four channels in eight
  * bytes, so four taps make one step of the tensor cores, loaded straight into registers.
- * A warp takes a strip of 16 pixels at a time: from one row or, for a pool, from two. */
+ * A warp takes 16 pixels of a row at a time. */
 #include "backend/cuda/epilogue.cuh"
 #include "backend/cuda/mma.cuh"
 
@@ -12,22 +12,19 @@ typedef struct strips {
     uint2 channel_mask;
     divisor across, height, columns;
     int count;
-    int2 second; /* how far a thread's second pixel lies from its first */
 } strips;
 
-static strips strips_of(const kiln_view *x, const kiln_map &y, const kiln_window *window,
-                        bool stacked)
+static strips strips_of(const kiln_view *x, const kiln_view *y, const kiln_window *window)
 {
-    const int across = KILN_CEIL_DIV(y.width, stacked ? 8 : 16), down = y.height >> stacked;
+    const int64_t across = KILN_CEIL_DIV(y->shape.dims[3], 16);
     const uint64_t mask = ~(uint64_t)0 >> (64 - 16 * x->shape.dims[1]);
     return {kiln_map_of(x),
             *window,
             {(uint32_t)mask, (uint32_t)(mask >> 32)},
             divisor_of(across),
-            divisor_of(down),
+            divisor_of(y->shape.dims[2]),
             divisor_of(window->size[1]),
-            (int)x->shape.dims[0] * down * across,
-            stacked ? int2{0, 1} : int2{8, 0}};
+            (int)(y->shape.dims[0] * y->shape.dims[2] * across)};
 }
 
 /* Where this thread's tap of each step lies from an output pixel's origin; far outside past the
@@ -44,12 +41,12 @@ template <int Steps> DEVICE void own_taps(const strips &s, int2 *taps)
     }
 }
 
-/* This thread's first pixel of a strip. */
+/* This thread's first pixel of a strip; its second is 8 further on. */
 DEVICE target strip_pixel(const strips &s, uint32_t strip)
 {
     target t;
-    t.x = (8 + s.second.x) * peel(&strip, s.across) + threadIdx.x % 32 / 4;
-    t.y = peel(&strip, s.height) << s.second.y;
+    t.x = 16 * peel(&strip, s.across) + threadIdx.x % 32 / 4;
+    t.y = peel(&strip, s.height);
     t.n = (int)strip;
     return t;
 }
@@ -60,8 +57,8 @@ DEVICE void load_taps(const strips &s, const int2 *taps, target t, uint2 (*out)[
     const uint2 *image = (const uint2 *)s.x.data + (size_t)t.n * s.x.height * s.x.width;
     UNROLLED_FOR (int step = 0; step < Steps; step++)
         UNROLLED_FOR (int half = 0; half < 2; half++) {
-            const int y = (t.y + half * s.second.y) * s.window.stride[0] + taps[step].y,
-                      x = (t.x + half * s.second.x) * s.window.stride[1] + taps[step].x;
+            const int y = t.y * s.window.stride[0] + taps[step].y,
+                      x = (t.x + 8 * half) * s.window.stride[1] + taps[step].x;
             const uint2 pixel = inside(s.x, y, x) ? image[y * s.x.width + x] : uint2{0, 0};
             out[step][half] = {pixel.x & s.channel_mask.x, pixel.y & s.channel_mask.y};
         }
@@ -101,10 +98,9 @@ static __global__ void __launch_bounds__(THREADS, Steps == FEW_STEPS ? 3 : 1) co
             UNROLLED_FOR (int j = 0; j < 4; j++)
                 mma<T>(d + 4 * j, x[step][0].x, x[step][1].x, x[step][0].y, x[step][1].y,
                        filters[step][j].x, filters[step][j].y);
-        const int2 second = {t.x + job.s.second.x, t.y + job.s.second.y};
         const target rows[] = {{t.n, t.y, t.x, t.x < job.e.y.width},
-                               {t.n, second.y, second.x, second.x < job.e.y.width}};
-        finish_tile<T, FILTERS, true>(job.e, rows, first, d, &kept);
+                               {t.n, t.y, t.x + 8, t.x + 8 < job.e.y.width}};
+        finish_tile<T, FILTERS>(job.e, rows, first, d, &kept);
     }
     finish_block(job.e, first, kept, (float *)shared, THREADS);
 }
@@ -153,9 +149,8 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
     const kiln_call *call = &launch->call;
     const phases p = phases_of(call, layout_of, NULL, launch->packed);
     const kiln_convolution *c = p.convolutions;
-    const stem job = {strips_of(call->in, c->y, &c->window, c->rescaling == KILN_POOLS),
-                      epilogue_of(launch, c, p.packed), (const uint2 *)p.packed[0].filters,
-                      launch->packed_early};
+    const stem job = {strips_of(call->in, call->out, &c->window), epilogue_of(launch, c, p.packed),
+                      (const uint2 *)p.packed[0].filters, launch->packed_early};
     const kiln_dtype dtype = call->in[0].dtype;
     return start(gpu, launch,
                  steps_for(&c->window) == FEW_STEPS ? FOR_16_BIT(dtype, convolve, FEW_STEPS)
@@ -164,8 +159,7 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
                  err);
 }
 
-const kiln_kernel kiln_gpu_stem = {"stem", KILN_OP_BIT(CONV) | KILN_OP_BIT(CONV_RESCALE), offer,
-                                   pack, run};
+const kiln_kernel kiln_gpu_stem = {"stem", KILN_OP_BIT(CONV), offer, pack, run};
 
 typedef struct stem_gradient {
     strips s;
@@ -238,13 +232,12 @@ static kiln_status run_gradient(void *gpu, const kiln_launch *launch, kiln_error
 {
     const kiln_call *call = &launch->call;
     const int64_t *dims = call->out[0].shape.dims;
-    const stem_gradient job = {
-        strips_of(&call->in[0], kiln_map_of(&call->in[1]), &call->attr.conv.window, false),
-        kiln_map_of(&call->in[1]),
-        (int)dims[0],
-        (int)dims[1],
-        (int)(dims[2] * dims[3]),
-        (float *)launch->scratch};
+    const stem_gradient job = {strips_of(&call->in[0], &call->in[1], &call->attr.conv.window),
+                               kiln_map_of(&call->in[1]),
+                               (int)dims[0],
+                               (int)dims[1],
+                               (int)(dims[2] * dims[3]),
+                               (float *)launch->scratch};
     const dim3 grid = grid_for(gpu, GRADIENT_BLOCKS, &job.s, dims[0]);
     KILN_TRY(start(gpu, launch, FOR_16_BIT(call->in[0].dtype, filter_gradient),
                    {grid, dim3(THREADS)}, job, err));

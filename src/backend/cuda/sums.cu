@@ -6,7 +6,6 @@
 typedef struct summation {
     kiln_call call;
     int pixels; /* for each result; a reduction may keep the images apart, along the grid's z */
-    course way;
     totals sums;
     uint32_t *overflow;
 } summation;
@@ -36,7 +35,7 @@ DEVICE void conclude(const summation &job, int result, int c, double2 sums)
 
 /* `Width` is 8 channels a thread, or 1 for a map without room for that. It starts from the end,
  * which the kernel before it has just left in the cache. */
-template <class T, int Width, bool Backward, bool Pools = false>
+template <class T, int Width, bool Backward>
 static __global__ void __launch_bounds__(THREADS, 2) add_up(JOB(summation))
 {
     __shared__ __align__(8) float table[2 * Width * THREADS];
@@ -45,9 +44,7 @@ static __global__ void __launch_bounds__(THREADS, 2) add_up(JOB(summation))
     const int thread = thread_in_block(), span = Width * blockDim.x, down = blockDim.y;
     const int threads = blockDim.x * down / 32 * 32; /* the whole warps */
     const int c = first + Width * threadIdx.x;
-    const kiln_view &dy = call->in[KILN_NORM_DY];
     await_inputs();
-    if (c < channels) foresee<T, Pools>(job.way, blockIdx.x, call->in[0], dy, c);
     if (thread < span) {
         const int mine = min(first + thread, channels - 1);
         const kiln_norm_channel n =
@@ -62,29 +59,24 @@ static __global__ void __launch_bounds__(THREADS, 2) add_up(JOB(summation))
     }
     __syncthreads();
 
-    for (int round = blockIdx.x; c < channels && stop_of<Pools>(job.way, round, 0).real;
-         round += gridDim.x) {
+    const int run = IN_FLIGHT * down, last = (blockIdx.z + 1) * job.pixels - 1;
+    for (int base = blockIdx.x * run + threadIdx.y; c < channels && base < job.pixels;
+         base += gridDim.x * run) {
         group<T> xs[IN_FLIGHT], dys[IN_FLIGHT];
         UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
-            const stop s = stop_of<Pools>(job.way, round, u);
-            if (Width == 1) *(T *)xs[u].words = *pixel_of<T>(call->in[0], s.x, c);
-            if (Width == 8) xs[u] = fetch(pixel_of<T>(call->in[0], s.x, c));
-            if (Backward) dys[u] = Pools && u ? dys[0] : fetch(pixel_of<T>(dy, s.y, c));
+            const int pixel = last - min(base + u * down, job.pixels - 1);
+            if (Width == 1) *(T *)xs[u].words = *pixel_of<T>(call->in[0], pixel, c);
+            if (Width == 8) xs[u] = fetch(pixel_of<T>(call->in[0], pixel, c));
+            if (Backward) dys[u] = fetch(pixel_of<T>(call->in[KILN_NORM_DY], pixel, c));
         }
-        foresee<T, Pools>(job.way, round + gridDim.x, call->in[0], dy, c);
-        float z[8];
-        int winners[8];
-        if constexpr (Pools) find_maxima(call->attr.norm.activation, scale, shift, xs, z, winners);
         UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
-            if (!stop_of<Pools>(job.way, round, u).real) break;
-            float x[8], dz[8];
+            if (base + u * down >= job.pixels) break;
+            float x[8], z[8], dz[8];
             unpack(xs[u], x);
             if (Backward) {
                 unpack(dys[u], dz);
-                UNROLLED_FOR (int i = 0; i < Width; i++) {
+                UNROLLED_FOR (int i = 0; i < Width; i++)
                     z[i] = scale[i] * x[i] + shift[i];
-                    if (Pools && winners[i] != u) dz[i] = 0;
-                }
                 back_through<Width>(call->attr.norm.activation, z, dz);
             }
             UNROLLED_FOR (int i = 0; i < Width; i++) {
@@ -138,17 +130,13 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
     const kiln_call *call = &launch->call;
     const kiln_view *x = call->in;
     const int results = (int)results_of(call), width = in_groups(x) ? 8 : 1;
-    const int pixels = (int)(kiln_pixels(x) / results);
-    const bool backward = call->op == KILN_OP_NORM_SUMS, pools = backward && call->attr.norm.pools;
-    const summation job = {*call, pixels, course_of(x, pixels, pools, true),
-                           totals_at(launch->packed), launch->overflow};
+    const summation job = {*call, (int)(kiln_pixels(x) / results), totals_at(launch->packed),
+                           launch->overflow};
     launch_shape shape = sweep_shape(gpu, KILN_CEIL_DIV(x->shape.dims[1], width), job.pixels, 2);
     shape.grid = dim3(KILN_CEIL_DIV(shape.grid.x, results), shape.grid.y, results);
     void (*kernel)(summation) =
         width == 8 ? FOR_TYPE(x->dtype, add_up, 8, false) : FOR_TYPE(x->dtype, add_up, 1, false);
-    if (backward)
-        kernel =
-            pools ? FOR_TYPE(x->dtype, add_up, 8, true, true) : FOR_TYPE(x->dtype, add_up, 8, true);
+    if (call->op == KILN_OP_NORM_SUMS) kernel = FOR_TYPE(x->dtype, add_up, 8, true);
     return start(gpu, launch, kernel, shape, job, err);
 }
 

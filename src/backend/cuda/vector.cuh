@@ -60,37 +60,21 @@ DEVICE void store_words(void *to, uint32_t a, uint32_t b, uint32_t c, uint32_t d
                  "r"(d));
 }
 
-/* `peak` gathers the largest magnitude that was narrowed to f16. */
-template <class T> DEVICE group<T> narrowed(const float *v, float *peak)
+/* `peak` gathers the largest magnitude that was stored as f16. */
+template <class T> DEVICE void put(T *to, const float *v, float *peak)
 {
-    group<T> g;
-    UNROLLED_FOR (int i = 0; i < 2 * sizeof(T); i++)
-        g.words[i] =
-            sizeof(T) == 4 ? __float_as_uint(v[i]) : pack_pair<T>(v[2 * i % 8], v[2 * i % 8 + 1]);
+    if constexpr (sizeof(T) == 4) {
+        UNROLLED_FOR (int i = 0; i < 8; i += 4)
+            store_words(to + i, __float_as_uint(v[i]), __float_as_uint(v[i + 1]),
+                        __float_as_uint(v[i + 2]), __float_as_uint(v[i + 3]));
+    } else {
+        store_words(to, pack_pair<T>(v[0], v[1]), pack_pair<T>(v[2], v[3]),
+                    pack_pair<T>(v[4], v[5]), pack_pair<T>(v[6], v[7]));
+    }
     if constexpr (std::is_same_v<T, half>) {
         UNROLLED_FOR (int i = 0; i < 8; i++)
             *peak = fmaxf(*peak, fabsf(v[i]));
     }
-    return g;
-}
-
-template <class T> DEVICE void store(T *to, const group<T> &g)
-{
-    UNROLLED_FOR (int i = 0; i < 2 * sizeof(T); i += 4)
-        store_words(to + i, g.words[i], g.words[i + 1], g.words[i + 2], g.words[i + 3]);
-}
-
-template <class T> DEVICE void put(T *to, const float *v, float *peak)
-{
-    store(to, narrowed<T>(v, peak));
-}
-
-/* Of two 16-bit values in each word; a NaN wins. */
-template <class T> DEVICE uint32_t larger_pair(uint32_t a, uint32_t b)
-{
-    typedef std::conditional_t<std::is_same_v<T, half>, half2, __nv_bfloat162> pair;
-    const pair larger = __hmax2_nan(*(const pair *)&a, *(const pair *)&b);
-    return *(const uint32_t *)&larger;
 }
 
 /* From here on a value rounds to infinity. */
@@ -107,40 +91,30 @@ static inline bool is_common(kiln_activation f)
            f.kind == KILN_HARD_SWISH;
 }
 
-#define INLINED __attribute__((always_inline))
-
-template <kiln_activation_kind Kind, kiln_activation_kind... Others, class Work>
-DEVICE void with_one_of(kiln_activation f, Work work)
-{
-    if (__builtin_expect(f.kind == Kind, Kind == KILN_LEAKY))
-        work(kiln_activation{Kind, f.alpha, f.beta});
-    else if constexpr (sizeof...(Others))
-        with_one_of<Others...>(f, work);
-}
-
-/* Calls `work` with a common activation whose kind the compiler knows; not at all if it is linear.
- */
-template <class Work> DEVICE void with_known(kiln_activation f, Work work)
-{
-    with_one_of<KILN_LEAKY, KILN_MISH, KILN_SWISH, KILN_HARD_SWISH, KILN_LOGISTIC, KILN_CLIP>(f,
-                                                                                              work);
-}
+#define COMMON_CASE(KIND, f, count, statement)                                                     \
+    if (__builtin_expect((f).kind == KIND, KIND == KILN_LEAKY)) {                                  \
+        const kiln_activation known = {KIND, (f).alpha, (f).beta};                                 \
+        UNROLLED_FOR (int i = 0; i < (count); i++)                                                 \
+            statement;                                                                             \
+    } else
+#define FOR_COMMON(f, count, statement)                                                            \
+    COMMON_CASE(KILN_LEAKY, f, count, statement)                                                   \
+    COMMON_CASE(KILN_MISH, f, count, statement)                                                    \
+    COMMON_CASE(KILN_SWISH, f, count, statement)                                                   \
+    COMMON_CASE(KILN_HARD_SWISH, f, count, statement)                                              \
+    COMMON_CASE(KILN_LOGISTIC, f, count, statement) COMMON_CASE(KILN_CLIP, f, count, statement)    \
+    {                                                                                              \
+    }
 
 template <int N> DEVICE void activate(kiln_activation f, float *v)
 {
-    with_known(f, [&](kiln_activation known) INLINED {
-        UNROLLED_FOR (int i = 0; i < N; i++)
-            v[i] = kiln_activate(known, v[i]);
-    });
+    FOR_COMMON(f, N, v[i] = kiln_activate(known, v[i]))
 }
 
 /* Multiplies `dy` by the activation's slope at `z`. */
 template <int N> DEVICE void back_through(kiln_activation f, const float *z, float *dy)
 {
-    with_known(f, [&](kiln_activation known) INLINED {
-        UNROLLED_FOR (int i = 0; i < N; i++)
-            dy[i] *= kiln_activation_slope(known, z[i]);
-    });
+    FOR_COMMON(f, N, dy[i] *= kiln_activation_slope(known, z[i]))
 }
 
 /* Hands out a map's groups to threads, channels first. */

@@ -1,6 +1,4 @@
-/* Convolution, its transpose, the gradient of its filters, and what plans fuse it into. */
-#include "graph/ops/conv.h"
-
+/* Convolution, its transpose and the gradient of its filters. */
 #include "graph/definition.h"
 
 kiln_value kiln_conv(kiln_graph *g, kiln_value x, kiln_value filters, kiln_value bias,
@@ -76,26 +74,6 @@ static void filter_grad_shape(kiln_graph *, kiln_call *call)
                    attr->window.size[0], attr->window.size[1]);
 }
 
-static void rescale_shape(kiln_graph *g, kiln_call *call)
-{
-    conv_shape(g, call);
-    call->out[1] = call->out[0];
-    kiln_shape *y = &call->out[0].shape;
-    if (call->attr.conv.rescaling == KILN_POOLS)
-        kiln_halve(g, y);
-    else
-        y->dims[2] *= 2, y->dims[3] *= 2;
-}
-
-static void pair_shape(kiln_graph *g, kiln_call *call)
-{
-    kiln_call first = kiln_half_of_pair(call, 0), second = kiln_half_of_pair(call, 1);
-    conv_shape(g, &first);
-    kiln_require_like(g, &second.in[KILN_CONV_X], &first.out[0]);
-    conv_shape(g, &second);
-    call->out[0] = second.out[0];
-}
-
 static int64_t conv_items(const kiln_call *call)
 {
     return kiln_count(&call->out[0]) +
@@ -138,17 +116,6 @@ static double conv_flops(const kiln_call *call)
     return 2 * (double)kiln_pixels(&call->out[0]) * (double)kiln_count(&call->in[1]);
 }
 
-static double rescale_flops(const kiln_call *call)
-{
-    return conv_flops(call) * (call->attr.conv.rescaling == KILN_POOLS ? 4 : 0.25);
-}
-
-static double pair_flops(const kiln_call *call)
-{
-    const kiln_call first = kiln_half_of_pair(call, 0), second = kiln_half_of_pair(call, 1);
-    return conv_flops(&first) + conv_flops(&second);
-}
-
 static double transpose_flops(const kiln_call *call)
 {
     return 2 * (double)kiln_pixels(&call->in[0]) * (double)kiln_count(&call->in[1]);
@@ -168,9 +135,3 @@ const kiln_op kiln_op_conv_transpose = {
     .required = 2, .shape = transpose_shape, .gradient = gradient, .flops = transpose_flops};
 const kiln_op kiln_op_conv_filter_grad = {
     .required = 2, .wide_results = 1, .shape = filter_grad_shape, .flops = filter_grad_flops};
-const kiln_op kiln_op_conv_rescale = {.required = 2,
-                                      .optional_results = 2,
-                                      .shape = rescale_shape,
-                                      .items = conv_items,
-                                      .flops = rescale_flops};
-const kiln_op kiln_op_conv_pair = {.required = 2, .shape = pair_shape, .flops = pair_flops};

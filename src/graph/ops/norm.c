@@ -30,10 +30,7 @@ static void norm_shape(kiln_graph *g, kiln_call *call)
     if (!kiln_require_map(g, &call->in[0])) return;
     for (int i = KILN_NORM_GAMMA; i <= KILN_NORM_VARIANCE; i++)
         kiln_require_vector(g, &call->in[i], call->in[0].shape.dims[1]);
-    kiln_view y = call->in[0];
-    if (call->attr.norm.pools) kiln_halve(g, &y.shape);
-    kiln_require_like(g, &call->in[KILN_NORM_RESIDUAL], &y);
-    if (call->op == KILN_OP_BATCH_NORM) call->out[0].shape = y.shape;
+    kiln_require_like(g, &call->in[KILN_NORM_RESIDUAL], &call->in[0]);
 }
 
 static void fold_shape(kiln_graph *, kiln_call *call)
@@ -41,7 +38,7 @@ static void fold_shape(kiln_graph *, kiln_call *call)
     call->out[0] = call->out[1] = call->in[KILN_NORM_GAMMA];
 }
 
-/* The activation's input and a pool's maxima are recomputed from x, so they need not be stored. */
+/* The activation's input is recomputed from x, so that it need not be stored. */
 static void gradient(kiln_graph *g, kiln_backward *b)
 {
     kiln_node node = b->node;

@@ -1,7 +1,7 @@
 /* References for batch normalisation. */
 #pragma once
 
-#include "graph/ops/reduce.h"
+#include "graph/op.h"
 #include "math/activation.h"
 
 /* What one channel's normalisation comes to: z = scale x + shift, before the activation. */
@@ -55,34 +55,13 @@ KILN_INLINE void kiln_reference_moments(const kiln_call *call, int64_t c)
     kiln_store_moments(call->out, c, sum, squares, kiln_pixels(x));
 }
 
-KILN_INLINE double kiln_norm_activated(const kiln_call *call, kiln_norm_channel n,
-                                       const kiln_index *at)
-{
-    return kiln_activate(call->attr.norm.activation,
-                         n.scale * kiln_load(call->in, kiln_offset(call->in, at)) + n.shift);
-}
-
-/* The pixel of x that a pixel of y comes from: if it is pooled, the first maximum. */
-KILN_INLINE kiln_index kiln_norm_source(const kiln_call *call, kiln_norm_channel n, kiln_index at)
-{
-    kiln_index source = at, cell = at;
-    double best = -INFINITY;
-    for (int i = 0; call->attr.norm.pools && i < 4; i++) {
-        cell.at[2] = 2 * at.at[2] + i / 2;
-        cell.at[3] = 2 * at.at[3] + i % 2;
-        const double value = kiln_norm_activated(call, n, &cell);
-        if (!i || KILN_BEATS(value, best)) best = value, source = cell;
-    }
-    return source;
-}
-
 KILN_INLINE void kiln_reference_batch_norm(const kiln_call *call, int64_t item)
 {
-    const kiln_view *residual = &call->in[KILN_NORM_RESIDUAL], *y = call->out;
-    const kiln_index at = kiln_unravel(&y->shape, item);
+    const kiln_view *x = &call->in[0], *residual = &call->in[KILN_NORM_RESIDUAL], *y = call->out;
+    const kiln_index at = kiln_unravel(&x->shape, item);
     const kiln_norm_channel n = kiln_norm_channel_of(call, at.at[1]);
-    const kiln_index source = kiln_norm_source(call, n, at);
-    double value = kiln_norm_activated(call, n, &source);
+    double value = kiln_activate(call->attr.norm.activation,
+                                 n.scale * kiln_load(x, kiln_offset(x, &at)) + n.shift);
     if (kiln_present(residual)) value += kiln_load(residual, kiln_offset(residual, &at));
     kiln_store(y, kiln_offset(y, &at), value);
 }
@@ -99,12 +78,7 @@ KILN_INLINE double kiln_norm_dz(const kiln_call *call, kiln_norm_channel n, cons
                                 double x)
 {
     const kiln_view *dy = &call->in[KILN_NORM_DY];
-    kiln_index above = *at;
-    above.at[2] >>= call->attr.norm.pools;
-    above.at[3] >>= call->attr.norm.pools;
-    const kiln_index source = kiln_norm_source(call, n, above);
-    if (source.at[2] != at->at[2] || source.at[3] != at->at[3]) return 0;
-    return kiln_load(dy, kiln_offset(dy, &above)) *
+    return kiln_load(dy, kiln_offset(dy, at)) *
            kiln_activation_slope(call->attr.norm.activation, n.scale * x + n.shift);
 }
 

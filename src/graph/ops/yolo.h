@@ -52,46 +52,38 @@ KILN_INLINE int64_t kiln_images_seen(const kiln_call *call)
            controls->first_sample + call->in[0].shape.dims[0];
 }
 
-KILN_INLINE kiln_lesson kiln_lesson_for(const kiln_call *call, const kiln_prediction *p)
-{
-    const kiln_lesson lesson = {*p,
-                                &call->attr.yolo.loss,
-                                (const float *)call->in[3].data,
-                                &call->out[0],
-                                kiln_predicted_box(p),
-                                kiln_squashed_field(p, KILN_FIELD_OBJECTNESS)};
-    return lesson;
-}
-
-KILN_INLINE const kiln_label *kiln_labels_of(const kiln_call *call, int image, int *count)
-{
-    *count = ((const int32_t *)call->in[2].data)[image];
-    return (const kiln_label *)call->in[1].data + image * call->in[1].shape.dims[1];
-}
-
-KILN_INLINE void kiln_store_terms(const kiln_call *call, const kiln_lesson *lesson)
+/* Does all but zero the class gradients of a prediction that no truth falls to, and returns
+ * whether one did. `kind` is the head's; a kernel for one kind gives a constant. */
+KILN_INLINE bool kiln_teach_item(kiln_head_kind kind, const kiln_call *call,
+                                 const kiln_prediction *p)
 {
     const kiln_view *terms = &call->out[1];
-    const kiln_prediction *p = &lesson->p;
+    const kiln_label *labels =
+        (const kiln_label *)call->in[1].data + p->image * call->in[1].shape.dims[1];
+    const int count = ((const int32_t *)call->in[2].data)[p->image];
+    kiln_lesson lesson = {*p,
+                          &call->attr.yolo.loss,
+                          (const float *)call->in[3].data,
+                          &call->out[0],
+                          kiln_predicted_box(p),
+                          kiln_squashed_field(p, KILN_FIELD_OBJECTNESS)};
+    if (kind == KILN_HEAD_YOLO)
+        kiln_teach(&lesson, labels, count);
+    else if (kind == KILN_HEAD_GAUSSIAN)
+        kiln_teach_gaussian(&lesson, labels, count);
+    else
+        kiln_teach_region(&lesson, labels, count, kiln_images_seen(call));
     for (int term = 0; term < KILN_LOSS_TERMS; term++)
         ((float *)terms->data)[kiln_offset4(terms, p->image, term, p->row,
                                             (int64_t)p->column * p->head->slots + p->slot)] =
-            lesson->terms[term];
+            lesson.terms[term];
+    return lesson.taught;
 }
 
 KILN_INLINE void kiln_reference_yolo_loss(const kiln_call *call, int64_t item)
 {
     const kiln_prediction p = kiln_prediction_at(&call->attr.yolo.head, &call->in[0], item);
-    kiln_lesson lesson = kiln_lesson_for(call, &p);
-    int count;
-    const kiln_label *labels = kiln_labels_of(call, p.image, &count);
-    if (p.head->kind == KILN_HEAD_YOLO)
-        kiln_teach(&lesson, labels, count);
-    else if (p.head->kind == KILN_HEAD_GAUSSIAN)
-        kiln_teach_gaussian(&lesson, labels, count);
-    else
-        kiln_teach_region(&lesson, labels, count, kiln_images_seen(call));
-    kiln_store_terms(call, &lesson);
-    for (int c = 0; !lesson.taught && c < p.head->classes; c++)
+    if (kiln_teach_item(p.head->kind, call, &p)) return;
+    for (int c = 0; c < p.head->classes; c++)
         kiln_store(call->out, kiln_field_in(call->out, &p, KILN_FIELD_CLASSES + c), 0);
 }

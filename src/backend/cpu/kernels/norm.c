@@ -40,7 +40,7 @@ static void run_task(const void *argument, int64_t index, int)
 
 static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
-    if (all_f32(call) && !call->attr.norm.pools)
+    if (all_f32(call))
         kiln_offer(offers, (kiln_tactic){.scratch_bytes = 4 * sizeof(float) *
                                                           padded(call->in[0].shape.dims[1])});
 }

@@ -84,7 +84,6 @@ static void conclude(const job *j, int64_t result, int k)
 static void offer(void *, const kiln_call *call, kiln_offers *offers)
 {
     if (!all_f32(call) || call->in[0].shape.rank != 4) return;
-    if (call->op == KILN_OP_NORM_SUMS && call->attr.norm.pools) return;
     if (call->op == KILN_OP_REDUCE &&
         (call->attr.reduce.kind == KILN_MAXIMUM || (call->attr.reduce.axes | 1) != 0xd))
         return;

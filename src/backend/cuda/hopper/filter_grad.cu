@@ -232,10 +232,10 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
     gradient job = gradient_of(call, config, &grid);
     job.out = (float *)(grid.z > 1 ? launch->scratch : call->out[0].data);
     if (job.banded) {
-        KILN_TRY(map_patches(gpu, &x, batch, job.depth, job.slab, {job.pitch, job.band_height + 2},
+        KILN_TRY(map_patches(gpu, &x, batch, job.depth, job.slab, job.pitch, job.band_height + 2, 1,
                              &job.x, err));
-        KILN_TRY(map_patches(gpu, &dy, batch, job.filters, FILTERS,
-                             {job.band_width, job.band_height}, &job.dy, err));
+        KILN_TRY(map_patches(gpu, &dy, batch, job.filters, FILTERS, job.band_width, job.band_height,
+                             1, &job.dy, err));
     } else {
         KILN_TRY(
             map_im2col(gpu, &x, &dy, &job.window, batch, job.depth, job.slab, RUN, &job.x, err));

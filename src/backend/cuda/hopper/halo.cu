@@ -1,17 +1,63 @@
-/* Narrow 3x3 layers on Hopper. The filters stay in shared memory, and each tile's patch is loaded
- * once. Warpgroups work independently, so one's stores overlap another's products. */
-#include "backend/cuda/hopper/patches.cuh"
+/* Narrow 3x3 layers on Hopper. The filters stay in shared memory; the input of a tile of 8 x 8
+ * pixels is loaded once with its halo, and the taps are start addresses within it. Warpgroups work
+ * independently, so one's stores overlap another's products. */
+#include "backend/cuda/epilogue.cuh"
+#include "backend/cuda/hopper/tensor_map.cuh"
 
-enum { MOST_BUFFERS = 4 };
+enum { TAPS = 9, SIDE = 8, MOST_GROUPS = 4, MOST_BUFFERS = 4 };
+
+/* At stride 2 the even and the odd columns are loaded as two planes. Its transpose has four outputs
+ * for each pixel of the tile, and each tap adds to one of them. */
+typedef enum scaling { SAME_SIZE, HALVES, DOUBLES } scaling;
+
+typedef struct patch {
+    int planes, width, height, plane_bytes;
+} patch;
+
+static constexpr __host__ __device__ patch patch_of(scaling scale, int depth)
+{
+    const int width = scale == SAME_SIZE ? SIDE + 2 : SIDE + 1,
+              height = scale == HALVES ? 2 * SIDE + 1 : width;
+    return {scale == HALVES ? 2 : 1, width, height,
+            KILN_ROUND_UP(width * height * 2 * depth, SWIZZLE_SPAN)};
+}
 
 typedef struct halo {
     CUtensorMap x, filters;
     epilogue e;
     int top, left; /* the padding */
-    tiling tiles;
-    int buffers;
-    bool packed_early, eager;
+    divisor across, down;
+    int tiles, buffers;
+    bool packed_early;
 } halo;
+
+DEVICE target corner_of(const halo &job, uint32_t tile)
+{
+    target t;
+    t.x = SIDE * peel(&tile, job.across);
+    t.y = SIDE * peel(&tile, job.down);
+    t.n = (int)tile;
+    return t;
+}
+
+template <class T, int Filters, int Depth, scaling Scale>
+DEVICE void multiply(float (*d)[Filters / 2], uint32_t input, uint32_t filters)
+{
+    constexpr patch P = patch_of(Scale, Depth);
+    constexpr int ROW = 2 * Depth;
+    wgmma_begin();
+    UNROLLED_FOR (int tap = 0; tap < TAPS; tap++) {
+        const int r = tap / 3, s = tap % 3, output = Scale == DOUBLES ? 2 * (r != 1) + (s != 1) : 0;
+        const int offset = Scale == SAME_SIZE ? (r * P.width + s) * ROW
+                           : Scale == HALVES  ? s % 2 * P.plane_bytes + (r * P.width + s / 2) * ROW
+                                              : (r / 2 * P.width + s / 2) * ROW;
+        UNROLLED_FOR (int k = 0; k < Depth / 16; k++)
+            wgmma<T, Filters>(d[output],
+                              operand(input + offset + 32 * k, Depth, P.planes * P.width * ROW),
+                              operand(filters + tap * Filters * ROW + 32 * k, Depth, 8 * ROW));
+    }
+    wgmma_end<0>();
+}
 
 template <class T, int Filters, int Depth, scaling Scale>
 static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP,
@@ -32,20 +78,21 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP,
     const bool leads = threadIdx.x % WARPGROUP == 0;
     const auto load = [&](int tile, int buffer) {
         constexpr patch p = patch_of(Scale, Depth);
-        if (tile >= job.tiles.count) return;
-        const target t = corner_of(job.tiles, tile);
+        if (tile >= job.tiles) return;
+        const target t = corner_of(job, tile);
         barrier_expect(full + 8 * buffer, p.planes * p.width * p.height * 2 * Depth);
         UNROLLED_FOR (int plane = 0; plane < p.planes; plane++)
             tma_patch(patches + buffer * PATCH + plane * p.plane_bytes, &job.x, full + 8 * buffer,
                       0, p.planes * t.x - job.left + plane, p.planes * t.y - job.top, t.n);
     };
-    if (job.eager) let_next_start();
     if (threadIdx.x < KILN_LENGTH(barriers)) barrier_init(filters_ready + 8 * threadIdx.x, 1);
     publish_shared();
     if (!job.packed_early) await_inputs();
     if (threadIdx.x == 0) {
         tma_prefetch(&job.x);
-        load_filters<TAP, Depth>(filters, &job.filters, filters_ready, first_filter);
+        barrier_expect(filters_ready, TAPS * TAP);
+        for (int tap = 0; tap < TAPS; tap++)
+            tma_rows(filters + tap * TAP, &job.filters, filters_ready, tap * Depth, first_filter);
     }
     warm_up(job.e);
     float d[OUTPUTS][Filters / 2];
@@ -63,19 +110,24 @@ static __global__ void __launch_bounds__(MOST_GROUPS *WARPGROUP,
     barrier_wait(filters_ready, 0);
 
     gathered<Filters> kept = {};
-    for (int tile = first, buffer = 0, phase = 0; tile < job.tiles.count; tile += step) {
+    for (int tile = first, buffer = 0, phase = 0; tile < job.tiles; tile += step) {
         if (tile != first) restart();
-        const target t = corner_of(job.tiles, tile);
+        const target t = corner_of(job, tile);
         barrier_wait(full + 8 * buffer, phase);
         multiply<T, Filters, Depth, Scale>(d, patches + buffer * PATCH, filters);
         UNROLLED_FOR (int i = 0; i < OUTPUTS; i++)
             pin<Filters / 2>(d[i]);
-        warpgroup_sync(group);
+        asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"((int)WARPGROUP) : "memory");
         if (leads) load(tile + job.buffers * step, buffer);
         if (++buffer == job.buffers) buffer = 0, phase ^= 1;
 
-        UNROLLED_FOR (int i = 0; i < OUTPUTS; i++)
-            finish_patch<T, Filters, SPREAD>(job.e, t, i, first_filter, d[i], &kept);
+        UNROLLED_FOR (int i = 0; i < OUTPUTS; i++) {
+            const int x = SPREAD * (t.x + threadIdx.x % 32 / 4) + i % 2,
+                      y = SPREAD * (t.y + threadIdx.x / 32 % 4 * 2) + i / 2;
+            const target rows[] = {{t.n, y, x, inside(job.e.y, y, x)},
+                                   {t.n, y + SPREAD, x, inside(job.e.y, y + SPREAD, x)}};
+            finish_tile<T, Filters>(job.e, rows, first_filter, d[i], &kept);
+        }
     }
     finish_block(job.e, first_filter, kept, (float *)shared, blockDim.x);
 }
@@ -85,7 +137,7 @@ enum { FILTERS, GROUPS, BUFFERS, RESIDENT };
 static scaling scaling_of(const kiln_call *call)
 {
     return call->attr.conv.window.stride[0] == 1 ? SAME_SIZE
-           : call->op != KILN_OP_CONV_TRANSPOSE  ? HALVES
+           : call->op == KILN_OP_CONV            ? HALVES
                                                  : DOUBLES;
 }
 
@@ -114,10 +166,20 @@ static int shared_bytes(const kiln_convolution *c, scaling scale, const int *con
            config[GROUPS] * config[BUFFERS] * p.planes * p.plane_bytes;
 }
 
+static int tiles_along(int length, scaling scale)
+{
+    return KILN_CEIL_DIV(length, scale == DOUBLES ? 2 * SIDE : SIDE);
+}
+
+static int tiles_of(const kiln_convolution *c, scaling scale)
+{
+    return c->batch * tiles_along(c->y.height, scale) * tiles_along(c->y.width, scale);
+}
+
 static float estimate(const void *gpu, const kiln_convolution *c, scaling scale, const int *config)
 {
     const patch p = patch_of(scale, depth_of(c));
-    const float rounds = ceilf((float)tiling_of(c, scale).count *
+    const float rounds = ceilf((float)tiles_of(c, scale) *
                                KILN_CEIL_DIV(c->count, config[FILTERS]) / multiprocessors(gpu));
     const float groups = config[GROUPS] * config[RESIDENT],
                 products = TAPS * depth_of(c) / 16 * wgmma_cycles(config[FILTERS]);
@@ -150,7 +212,7 @@ static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
                  groups * resident * (scale == DOUBLES ? 64 : filters) <= 64 * MOST_GROUPS;
                  resident++) {
                 const int turns =
-                    KILN_CEIL_DIV(tiling_of(c, scale).count * KILN_CEIL_DIV(c->count, filters),
+                    KILN_CEIL_DIV(tiles_of(c, scale) * KILN_CEIL_DIV(c->count, filters),
                                   groups * resident * multiprocessors(gpu));
                 kiln_tactic tactic = {NULL, {filters, groups, KILN_MIN(turns, 3), resident}};
                 while (tactic.config[BUFFERS] &&
@@ -193,18 +255,19 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
                 epilogue_of(launch, c, p.packed),
                 scale == DOUBLES ? 0 : c->window.pad_before[0],
                 scale == DOUBLES ? 0 : c->window.pad_before[1],
-                tiling_of(c, scale),
+                divisor_of(tiles_along(c->y.width, scale)),
+                divisor_of(tiles_along(c->y.height, scale)),
+                tiles_of(c, scale),
                 config[BUFFERS],
-                launch->packed_early,
-                launch->eager && launch->packed_early};
+                launch->packed_early};
     const int width = TAPS * layout->depth, panels = layout->rows / config[FILTERS];
     const patch shape = patch_of(scale, layout->depth);
-    KILN_TRY(map_patches(gpu, &c->x, c->batch, c->depth, layout->depth,
-                         {shape.width, shape.height, shape.planes}, &job.x, err));
+    KILN_TRY(map_patches(gpu, &c->x, c->batch, c->depth, layout->depth, shape.width, shape.height,
+                         shape.planes, &job.x, err));
     KILN_TRY(map_rows(gpu, p.packed[0].filters, width, layout->rows, width, layout->depth,
                       config[FILTERS], &job.filters, err));
     const int blocks =
-        KILN_MIN(job.tiles.count, KILN_MAX(1, config[RESIDENT] * multiprocessors(gpu) / panels));
+        KILN_MIN(job.tiles, KILN_MAX(1, config[RESIDENT] * multiprocessors(gpu) / panels));
     return start(
         gpu, launch,
         (layout->depth == 32 ? FOR_16_BIT(layout->dtype, kernel_for, 32)
@@ -213,4 +276,4 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
         job, err);
 }
 
-const kiln_kernel kiln_gpu_hopper_halo = {"halo", WITH_EPILOGUE, offer, pack, run};
+const kiln_kernel kiln_gpu_hopper_halo = {"halo", KILN_CONVOLUTIONS, offer, pack, run};

@@ -13,7 +13,7 @@ typedef struct im2col {
     int split_shift; /* log2 of the cluster's size */
     divisor panels;
     bundle bundled;
-    bool packed_early, eager;
+    bool packed_early;
 } im2col;
 
 template <int Pixels, int Filters, int Depth>
@@ -42,12 +42,8 @@ DEVICE void feed(const im2col &job, ring r, uint32_t tiles, int first_filter, in
                 barrier_expect(full, STAGE);
                 tma_rows(stage + INPUT, &job.filters, full, (first_step + i) * Depth, first_filter);
             }
-            const int c = first_channel + slab * Depth, dx = column * w.dilation[1],
-                      dy = row * w.dilation[0];
-            if (RARELY(job.e.row_bits))
-                tma_patch(stage, &job.x, full, c, x + dx, y + dy, t.n);
-            else
-                tma_im2col(stage, &job.x, full, c, x, y, t.n, dx, dy);
+            tma_im2col(stage, &job.x, full, first_channel + slab * Depth, x, y, t.n,
+                       column * w.dilation[1], row * w.dilation[0]);
             if (++slab < job.slabs.value) continue;
             slab = 0;
             if (++column == w.size[1]) column = 0, row++;
@@ -90,26 +86,15 @@ DEVICE void sum_over_cluster(const im2col &job, char *inbox, int first_pixel, in
             }
         const int u = (first + rank) / Warps,
                   pixel = first_pixel + (first + rank) % Warps * 16 + u % 2 * 8 + lane / 4;
-        const target t = target_of(job.e, pixel);
-        const int channel = first_filter + u / 2 * 32 + own_channel();
-        with_epilogue(job.e, [&](const epilogue &e) INLINED {
-            activate<8>(e.activation, v[0]);
-            if (e.rescaling) store_rescaled<T, false>(e, t, channel, v[0], NULL, peak);
-            if (e.y.data) store_groups<T, 1>(e, t, channel, v, peak);
-        });
+        activate<8>(job.e.activation, v[0]);
+        store_groups<T, 1>(job.e, target_of(job.e, pixel),
+                           first_filter + u / 2 * 32 + own_channel(), v, peak);
     }
-}
-
-/* The largest tiles need registers that only a whole feeding warpgroup can give up. */
-static constexpr __host__ __device__ int feeders_for(int tall, int filters)
-{
-    return tall * filters > 128 ? WARPGROUP : 32;
 }
 
 /* `Groups` warpgroups each hold `Tall` times 64 pixels by `Filters`. */
 template <class T, int Groups, int Tall, int Filters, int Depth, int Resident>
-static __global__ void __launch_bounds__(Groups *WARPGROUP + feeders_for(Tall, Filters), Resident)
-    convolve(JOB(im2col))
+static __global__ void __launch_bounds__(Groups *WARPGROUP + 32, Resident) convolve(JOB(im2col))
 {
     constexpr int PIXELS = Groups * Tall * 64, INPUT = PIXELS * Depth * 2,
                   STAGE = INPUT + Filters * Depth * 2;
@@ -125,16 +110,13 @@ static __global__ void __launch_bounds__(Groups *WARPGROUP + feeders_for(Tall, F
               steps = (job.steps * (rank + 1) >> shift) - first_step;
     __builtin_assume(steps > 0);
 
-    if (job.eager) let_next_start();
     ring r = ring_start(job.stages, Groups);
     if (threadIdx.x == Groups * WARPGROUP) tma_prefetch(&job.x), tma_prefetch(&job.filters);
     publish_shared();
     if (!job.packed_early) await_inputs();
     if (shift) cluster_sync(); /* all are resident before any writes to another */
-    constexpr bool BORROWS = feeders_for(Tall, Filters) == WARPGROUP;
-    if (warp >= Groups * 4) {
-        if constexpr (BORROWS) asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
-        if (threadIdx.x == Groups * WARPGROUP)
+    if (warp == Groups * 4) {
+        if (lane == 0)
             feed<PIXELS, Filters, Depth>(job, r, tiles, first_filter, tile * PIXELS,
                                          tile_step * PIXELS, first_step, steps);
         __syncwarp();
@@ -142,7 +124,6 @@ static __global__ void __launch_bounds__(Groups *WARPGROUP + feeders_for(Tall, F
         return;
     }
 
-    if constexpr (BORROWS) asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
     warm_up(job.e);
     gathered<Filters> kept = {};
     for (int pixel = tile * PIXELS; pixel < job.e.pixels; pixel += tile_step * PIXELS) {
@@ -241,22 +222,6 @@ static int steps_of(const kiln_convolution *c, const tile_shape *shape)
     return kiln_taps(&c->window) * KILN_CEIL_DIV(bundle_of(c, shape->filters).depth, shape->depth);
 }
 
-/* Numbers the pixels so that each tile is a box, of the shape that juts out least. */
-static void fit_boxes(epilogue *e, int pixels)
-{
-    const int bits = __builtin_ctz(pixels) - 1;
-    epilogue best = {.pixels = INT_MAX};
-    for (int row_bits = bits; row_bits; row_bits--) {
-        if ((double)e->y.width * KILN_ROUND_UP(e->y.height, 1 << row_bits) *
-                KILN_ROUND_UP(e->batch, 1 << (bits - row_bits)) >=
-            best.pixels)
-            continue;
-        best = *e;
-        number_by_windows(&best, row_bits, bits - row_bits);
-    }
-    *e = best;
-}
-
 static float estimate(const void *gpu, const tile_shape *shape, const int *config,
                       const kiln_convolution *c)
 {
@@ -289,8 +254,8 @@ static void offer_shape(void *gpu, const kiln_call *call, const tile_shape *shap
     }
     const int64_t tiles = (int64_t)KILN_CEIL_DIV(kiln_output_pixels(c), shape->pixels) *
                           KILN_CEIL_DIV(all_filters(c), shape->filters);
-    const bool splits =
-        shape->pixels == shape->groups * 64 && shape->filters <= 128 && !gathers_moments(call);
+    const bool splits = shape->pixels == shape->groups * 64 && shape->filters <= 128 &&
+                        !kiln_present(&call->out[1]);
     for (int split = 1; split <= 8 && split <= fewest_steps; split *= 2) {
         if (split > 1 && (!splits || tiles * split > 2 * multiprocessors(gpu))) break;
         /* As many stages as leave room for one, two or more blocks; but no more than are filled. */
@@ -325,7 +290,6 @@ static void offer(void *gpu, const kiln_call *call, kiln_offers *offers)
     if (!is_hopper(gpu) || !count || !suits_epilogue(call) || !in_groups(call->in)) return;
     for (int i = 0; i < count; i++)
         if (!suits_im2col(&c[i].x, &c[i].y, &c[i].window)) return;
-    if (c->rescaling == KILN_POOLS && c->window.stride[0] * c->window.stride[1] > 1) return;
     for (const tile_shape *shape = shapes; shape < shapes + KILN_LENGTH(shapes); shape++) {
         const int depth = bundle_of(c, shape->filters).depth;
         if (depth && (shape->filters == 32 || shape->filters / 2 < all_filters(c)) &&
@@ -362,17 +326,10 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
                       __builtin_ctz(split),
                       divisor_of(panels),
                       bundle_of(c, shape->filters),
-                      launch->packed_early,
-                      launch->eager && launch->packed_early};
+                      launch->packed_early};
         const int64_t width = (int64_t)layout->taps * layout->depth;
-        if (c->rescaling == KILN_POOLS) {
-            fit_boxes(&job.e, shape->pixels);
-            KILN_TRY(map_patches(gpu, &c->x, c->batch, c->groups * c->depth, shape->depth,
-                                 {2, 1 << job.e.row_bits, 1, 1 << job.e.image_bits}, &job.x, err));
-        } else {
-            KILN_TRY(map_im2col(gpu, &c->x, &c->y, &c->window, c->batch, c->groups * c->depth,
-                                shape->depth, shape->pixels, &job.x, err));
-        }
+        KILN_TRY(map_im2col(gpu, &c->x, &c->y, &c->window, c->batch, c->groups * c->depth,
+                            shape->depth, shape->pixels, &job.x, err));
         KILN_TRY(map_rows(gpu, p.packed[i].filters, width, layout->rows, width, shape->depth,
                           shape->filters, &job.filters, err));
         int tiles = KILN_CEIL_DIV(job.e.pixels, shape->pixels);
@@ -380,13 +337,11 @@ static kiln_status run(void *gpu, const kiln_launch *launch, kiln_error *err)
             tiles = KILN_MIN(
                 tiles, KILN_MAX(1, resident_blocks(shape, config) * multiprocessors(gpu) / panels));
         KILN_TRY(start(gpu, launch, layout->dtype == KILN_F16 ? shape->f16 : shape->bf16,
-                       {dim3(tiles * panels * split),
-                        dim3(shape->groups * WARPGROUP +
-                             feeders_for(shape->pixels / 64 / shape->groups, shape->filters)),
+                       {dim3(tiles * panels * split), dim3(shape->groups * WARPGROUP + 32),
                         shared_bytes(config), split},
                        job, err));
     }
     return KILN_OK;
 }
 
-const kiln_kernel kiln_gpu_hopper_im2col = {"im2col", WITH_EPILOGUE, offer, pack, run};
+const kiln_kernel kiln_gpu_hopper_im2col = {"im2col", KILN_CONVOLUTIONS, offer, pack, run};

@@ -4,9 +4,7 @@
 
 static CUtensorMapSwizzle swizzle_of(int channels)
 {
-    return channels == 64   ? CU_TENSOR_MAP_SWIZZLE_128B
-           : channels == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
-                            : CU_TENSOR_MAP_SWIZZLE_NONE;
+    return channels == 64 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
 }
 
 /* A wider fetch would drag in the neighbours of a narrow slice. */
@@ -52,20 +50,12 @@ static extents extents_of(const kiln_map *x, int batch, int depth)
 }
 
 kiln_status map_patches(const void *gpu, const kiln_map *x, int batch, int depth, int channels,
-                        rectangle shape, CUtensorMap *out, kiln_error *err)
+                        int width, int height, int column_step, CUtensorMap *out, kiln_error *err)
 {
     const extents e = extents_of(x, batch, depth);
-    const cuuint32_t box[] = {(cuuint32_t)channels, (cuuint32_t)(shape.width * shape.column_step),
-                              (cuuint32_t)shape.height, (cuuint32_t)shape.images};
-    return map_tiles(gpu, x->data, 4, e.dims, e.strides, box, shape.column_step, out, err);
-}
-
-kiln_status map_pictures(const void *gpu, const kiln_map *x, int batch, rectangle shape,
-                         CUtensorMap *out, kiln_error *err)
-{
-    const kiln_map rows = {x->data, x->height, 1, x->image, x->row, x->row};
-    return map_patches(gpu, &rows, batch, 4 * x->width, 4 * shape.width, {1, shape.height}, out,
-                       err);
+    const cuuint32_t box[] = {(cuuint32_t)channels, (cuuint32_t)(width * column_step),
+                              (cuuint32_t)height, 1};
+    return map_tiles(gpu, x->data, 4, e.dims, e.strides, box, column_step, out, err);
 }
 
 /* The last origin of the window along an axis, from the map's last pixel. */

@@ -13,17 +13,9 @@ static inline bool is_hopper(const void *gpu)
 kiln_status map_rows(const void *gpu, const void *data, int64_t width, int64_t height,
                      int64_t pitch, int channels, int rows, CUtensorMap *out, kiln_error *err);
 
-/* Copies of one rectangle of some images: `width` columns, `column_step` apart. */
-typedef struct rectangle {
-    int width, height, column_step = 1, images = 1;
-} rectangle;
-
+/* Copies of a rectangle of one image: `width` columns, `column_step` apart. */
 kiln_status map_patches(const void *gpu, const kiln_map *x, int batch, int depth, int channels,
-                        rectangle shape, CUtensorMap *out, kiln_error *err);
-
-/* The same from images of four elements a pixel, unswizzled. Their widths must be even. */
-kiln_status map_pictures(const void *gpu, const kiln_map *x, int batch, rectangle shape,
-                         CUtensorMap *out, kiln_error *err);
+                        int width, int height, int column_step, CUtensorMap *out, kiln_error *err);
 
 /* Copies of one tap's input for a run of `pixels` of `y`, which may cross rows and images. */
 bool suits_im2col(const kiln_map *x, const kiln_map *y, const kiln_window *window);
@@ -34,7 +26,8 @@ kiln_status map_im2col(const void *gpu, const kiln_map *x, const kiln_map *y,
 /* The next kernel cannot start beside one that holds over half of the shared memory. */
 static inline void count_crowding(kiln_tactic *tactic, int shared_bytes)
 {
-    if (shared_bytes > MOST_SHARED / 2) tactic->cost += 0.6f;
+    tactic->crowding = shared_bytes > MOST_SHARED / 2 ? 0.6f : 0;
+    tactic->cost += tactic->crowding;
 }
 
 /* The cycles of one wgmma, which shared memory bounds when it is narrow. */
